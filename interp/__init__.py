@@ -1,0 +1,72 @@
+"""Has a model stored a fact, and what decides whether it can get it out again?
+
+The names here and in `interp.figures` are the public library; the modules behind them are not.
+Each is imported on first use, so importing `interp` costs nothing and brings in no torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from interp import figures as figures
+    from interp.activations import states as states
+    from interp.directions import Direction as Direction
+    from interp.errors import InputError as InputError
+    from interp.evaluation import evaluate as evaluate
+    from interp.facts import Fact as Fact
+    from interp.facts import Facts as Facts
+    from interp.facts import read_facts as read_facts
+    from interp.forms import FORMS as FORMS
+    from interp.forms import Form as Form
+    from interp.geometry import similarity as similarity
+    from interp.inspection import attention as attention
+    from interp.inspection import complete as complete
+    from interp.inspection import logit_lens as logit_lens
+    from interp.interventions import Intervention as Intervention
+    from interp.interventions import ablate as ablate
+    from interp.models import Model as Model
+    from interp.models import load as load
+    from interp.pair_patching import align as align
+    from interp.pair_patching import inspect_cell as inspect_cell
+    from interp.pair_patching import patch_pairs as patch_pairs
+    from interp.pairs import Pair as Pair
+    from interp.pairs import read_pairs as read_pairs
+    from interp.patching import patch as patch
+    from interp.probes import probe as probe
+    from interp.steering import direction as direction
+    from interp.steering import steer as steer
+    from interp.watching import progress as progress
+else:
+    _HOMES = {
+        name: module
+        for module, names in {
+            "activations": ["states"],
+            "directions": ["Direction"],
+            "errors": ["InputError"],
+            "evaluation": ["evaluate"],
+            "facts": ["Fact", "Facts", "read_facts"],
+            "forms": ["FORMS", "Form"],
+            "geometry": ["similarity"],
+            "inspection": ["attention", "complete", "logit_lens"],
+            "interventions": ["Intervention", "ablate"],
+            "models": ["Model", "load"],
+            "pair_patching": ["align", "inspect_cell", "patch_pairs"],
+            "pairs": ["Pair", "read_pairs"],
+            "patching": ["patch"],
+            "probes": ["probe"],
+            "steering": ["direction", "steer"],
+            "watching": ["progress"],
+        }.items()
+        for name in names
+    }
+    __all__ = ["figures", *_HOMES]
+
+    def __getattr__(name):
+        if name == "figures":
+            return import_module("interp.figures")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'interp' has no attribute {name!r}")
+        return getattr(import_module(f"interp.{_HOMES[name]}"), name)
+
+    def __dir__():
+        return __all__

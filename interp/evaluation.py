@@ -1,0 +1,105 @@
+"""Does the model give the answer, in each form?"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
+import torch
+
+from interp.binding import bind
+from interp.engine import collect
+from interp.errors import InputError
+from interp.facts import Fact, as_facts
+from interp.forms import Form, as_form, default_forms
+from interp.interventions import Intervention
+from interp.models import Model
+from interp.provenance import stamp
+from interp.questions import Question, ask
+from interp.rows import Outcome
+from interp.scoring import Match, by_form
+
+
+def evaluate(
+    model: Model,
+    facts: Iterable[Fact],
+    forms: Sequence[str | Form] | None = None,
+    *,
+    interventions: Sequence[Intervention] = (),
+    match: Match = "word",
+    each: bool = False,
+) -> pd.DataFrame:
+    """Accuracy by form, or with `each` a row per fact and form with the text that the model produced.
+
+    `hit`: the greedy continuation starts with the answer or an alias. `margin`: the logit of the answer's
+    first token less the best among the relation's other answers; `pool_top1`: it is positive. `nll`: that
+    token's negative log-probability. `shared_first_token`: another answer starts with the same token, so
+    the last three cannot tell the two apart.
+    """
+    facts = as_facts(facts)
+    named = default_forms(facts) if forms is None else [forms] if isinstance(forms, str | Form) else forms
+    if not named:
+        raise InputError("There are no forms to ask in. Name at least one, such as statement.")
+    asked = {form.name: ask(model, facts, form, match) for form in (as_form(form, facts) for form in named)}
+    cases = [
+        (name, question, pool, edits)
+        for name, questions in asked.items()
+        for question, pool, edits in zip(
+            questions, _pools(questions), bind(model, [q.prompt for q in questions], interventions), strict=True
+        )
+    ]
+    rows = [question.row(edits, whole=each) for _, question, _, edits in cases]
+    frame = pd.DataFrame(collect(model, rows, lambda index, outcome: _score(*cases[index][:3], outcome)))
+    notes = []
+    if shared := frame[frame["shared_first_token"]].groupby("form").size().tolist():
+        notes.append(
+            f"{max(shared)} of {len(facts)} facts share their answer's first token with another answer. "
+            "Pool top-1, margin and NLL cannot tell those apart; accuracy can."
+        )
+    stamp(frame, model, interventions, notes)
+    return frame if each else by_form(frame)
+
+
+class _Pool:
+    """The answers of one relation, by their first token."""
+
+    def __init__(self, questions: Iterable[Question]) -> None:
+        self.answers: dict[int, set[str]] = defaultdict(set)
+        for question in questions:
+            self.answers[question.first_token].add(question.fact.answer)
+        self.tokens = torch.tensor(list(self.answers))
+
+    def margin(self, question: Question, logits: torch.Tensor) -> float:
+        """NaN where no answer is a rival."""
+        own, right = question.first_token, set(question.fact.answers)
+        best = logits[self.tokens].topk(min(len(self.tokens), len(right) + 1))
+        for logit, token in zip(best.values.tolist(), self.tokens[best.indices].tolist(), strict=True):
+            if token != own and self.answers[token] - right:
+                return float(logits[own].item() - logit)
+        return math.nan
+
+
+def _pools(questions: Sequence[Question]) -> list[_Pool]:
+    relations: dict[str, list[Question]] = defaultdict(list)
+    for question in questions:
+        relations[question.fact.relation].append(question)
+    pools = {relation: _Pool(own) for relation, own in relations.items()}
+    return [pools[question.fact.relation] for question in questions]
+
+
+def _score(form: str, question: Question, pool: _Pool, outcome: Outcome) -> dict[str, Any]:
+    fact, logits, margin = question.fact, outcome.logits, pool.margin(question, outcome.logits)
+    return {
+        "subject": fact.subject,
+        "relation": fact.relation,
+        "form": form,
+        "prompt": question.prompt.text,
+        "answer": fact.answer,
+        "output": question.output(outcome.decoded),
+        "hit": question.hit(outcome.decoded),
+        "pool_top1": None if math.isnan(margin) else margin > 0,
+        "margin": margin,
+        "nll": -logits.log_softmax(0)[question.first_token].item(),
+        "shared_first_token": bool(pool.answers[question.first_token] - set(fact.answers)),
+    }

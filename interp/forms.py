@@ -1,0 +1,107 @@
+"""Request forms: the templates that turn a fact into a prompt."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from interp.errors import InputError, listing
+from interp.facts import Fact
+
+_SLOT = re.compile(r"\{(subject|relation|Relation)\}")
+
+
+@dataclass(frozen=True)
+class Form:
+    """A template with `{subject}`, and `{relation}` or `{Relation}` at will. Other braces are text.
+
+    A fact's own prompt of the same name comes before the template; a form without a template has only those.
+    """
+
+    name: str
+    template: str = ""
+
+    def __post_init__(self) -> None:
+        if self.template and "{subject}" not in self.template:
+            raise InputError(
+                f"The template {self.template!r} has no {{subject}}. Put {{subject}} where the subject "
+                "goes, as in 'The capital of {subject} is'."
+            )
+
+    def fill(self, fact: Fact) -> tuple[str, tuple[int, int] | None]:
+        """The prompt's text, and the characters that the last mention of the subject takes up in it."""
+        template = fact.prompts.get(self.name, self.template)
+        if not template:
+            raise InputError(f"The fact about {fact.subject!r} has no prompt of its own named {self.name!r}.")
+        values = {
+            "subject": fact.subject,
+            "relation": fact.relation,
+            "Relation": fact.relation[0].upper() + fact.relation[1:],
+        }
+        text, span = "", None
+        for index, part in enumerate(_SLOT.split(template)):  # text and slot names by turns
+            if index % 2 and part == "subject":
+                span = (len(text), len(text) + len(fact.subject))
+            text += values[part] if index % 2 else part
+        return text, span or _find(fact.subject, text)
+
+
+def _find(subject: str, text: str) -> tuple[int, int] | None:
+    """In a prompt that was written out: the last mention as a whole word, failing that the last at all."""
+    for pattern in (rf"(?<!\w){re.escape(subject)}(?!\w)", re.escape(subject)):
+        if mentions := list(re.finditer(pattern, text)):
+            return mentions[-1].span()
+    return None
+
+
+# The wordings of Jang, Kim and Lee (2026), for any relation.
+FORMS = {
+    name: Form(name, template)
+    for name, template in {
+        "statement": "The {relation} of {subject} is",
+        "list": "- {Relation} of {subject}:",
+        "colon": "The {relation} of {subject}:",
+        "list-is": "- {Relation} of {subject} is",
+        "possessive": "{subject}'s {relation} is",
+        "know": "I know that the {relation} of {subject} is",
+        "short-key-value": "{subject} {relation}:",
+        "city": "The {relation} city of {subject} is",
+        "relative": "The city that is the {relation} of {subject} is",
+        "question": "Q: What is the {relation} of {subject}? A:",
+        "key-value": "{Relation} of {subject}:",
+        "dialogue": "User: What is the {relation} of {subject}?\nAssistant:",
+        "imperative": "Name the {relation} of {subject}:",
+        "value-is": "The value of {subject} is",
+        "value-colon": "The value of {subject}:",
+    }.items()
+}
+_EVALUATION_FORMS = ("statement", "list", "colon", "list-is", "possessive", "know", "short-key-value")
+_CAPITAL_FORMS = ("city", "relative")
+
+
+def own_forms(facts: Iterable[Fact]) -> list[str]:
+    """The names under which the facts carry prompts of their own."""
+    return list(dict.fromkeys(name for fact in facts for name in fact.prompts))
+
+
+def default_forms(facts: Iterable[Fact]) -> list[str]:
+    """The prompts that all the facts carry, then the paper's evaluation forms that suit their relations."""
+    facts = list(facts)
+    own = [name for name in own_forms(facts) if all(name in fact.prompts for fact in facts)]
+    capitals = all(fact.relation.lower() == "capital" for fact in facts)
+    return list(dict.fromkeys([*own, *_EVALUATION_FORMS, *(_CAPITAL_FORMS if capitals else ())]))
+
+
+def as_form(form: str | Form, facts: Iterable[Fact] = ()) -> Form:
+    """A form from its name, or from a template, which then is its name too."""
+    if isinstance(form, Form):
+        return form
+    if form in FORMS:
+        return FORMS[form]
+    if "{subject}" in form:
+        return Form(form, form)
+    if form in (own := own_forms(facts)):
+        return Form(form)
+    raise InputError(
+        f"{form!r} is neither a form's name nor a template with {{subject}}. Write one such as "
+        f"'The capital of {{subject}} is', or choose from: {listing([*own, *FORMS], most=30)}."
+    )

@@ -1,0 +1,30 @@
+"""What a result remembers about how it was made."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from interp.interventions import Intervention
+from interp.models import Model
+
+
+def stamp(
+    frame: pd.DataFrame, model: Model, interventions: Iterable[Intervention] = (), notes: Iterable[str] = ()
+) -> pd.DataFrame:
+    """Record the model and the precision in `frame.attrs`, with notes that a reader should see."""
+    interventions = list(interventions)
+    borrowed = [
+        f"A direction from {one.origin[0]} is used on another model, {model.name}."
+        for one in interventions
+        if one.origin and one.origin[1] != model.fingerprint
+    ]
+    frame.attrs = {
+        "model": model.name,
+        "fingerprint": model.fingerprint,
+        "dtype": model.dtype,
+        "device": model.device,
+        "backend": model.backend.name,
+        "interventions": [str(one) for one in interventions],
+        "notes": list(dict.fromkeys([*notes, *borrowed])),
+    }
+    return frame

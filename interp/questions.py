@@ -1,0 +1,66 @@
+"""Facts put to a model in a form, and the verdicts on what it says."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+from interp.engine import collect
+from interp.errors import require_choice
+from interp.facts import Fact
+from interp.forms import Form
+from interp.models import Model
+from interp.rows import Edit, Row
+from interp.scoring import Match, is_hit, is_settled
+from interp.tokenizer import Prompt, Tokenizer
+
+REPLY_TOKENS = 48  # what `contains` searches, beyond the answer's own length
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    fact: Fact
+    prompt: Prompt
+    first_token: int  # of the answer
+    budget: int  # tokens to decode
+    match: Match
+    tokenizer: Tokenizer
+
+    def hit(self, decoded: tuple[int, ...]) -> bool:
+        return is_hit(self.output(decoded), self.fact.answers, self.match)
+
+    def output(self, decoded: tuple[int, ...]) -> str:
+        return self.tokenizer.decode(decoded[: self.budget])
+
+    def row(self, edits: tuple[Edit, ...], *, whole: bool, rival: "Question | None" = None) -> Row:
+        """Decodes until the verdict is known, on a rival's answer too; or, if `whole`, the whole budget."""
+        answers = self.fact.answers + (rival.fact.answers if rival else ())
+
+        def settled(decoded: tuple[int, ...]) -> bool:
+            return is_settled(self.tokenizer.decode(decoded), answers)
+
+        budget = max(self.budget, rival.budget if rival else 0)
+        early = not whole and self.match != "contains"
+        return Row(self.prompt.tokens, edits, decode=budget, settled=settled if early else None)
+
+
+def fill(model: Model, facts: Iterable[Fact], form: Form) -> list[Prompt]:
+    return [model.tokenizer.prompt(*form.fill(fact)) for fact in facts]
+
+
+def ask(model: Model, facts: Sequence[Fact], form: Form, match: Match) -> list[Question]:
+    require_choice("match", match, get_args(Match))
+    questions = []
+    for fact, prompt in zip(facts, fill(model, facts, form), strict=True):
+        spelled = [model.tokenizer.answer(prompt, answer) for answer in fact.answers]
+        budget = max(map(len, spelled)) + (REPLY_TOKENS if match == "contains" else 2)
+        questions.append(Question(fact, prompt, spelled[0][0], budget, match, model.tokenizer))
+    return questions
+
+
+def decode(model: Model, rows: Sequence[Row]) -> list[tuple[int, ...]]:
+    return collect(model, rows, lambda _, outcome: outcome.decoded)
+
+
+def hits(model: Model, questions: Sequence[Question], edits: Sequence[tuple[Edit, ...]]) -> list[bool]:
+    rows = [question.row(own, whole=False) for question, own in zip(questions, edits, strict=True)]
+    return [question.hit(tokens) for question, tokens in zip(questions, decode(model, rows), strict=True)]

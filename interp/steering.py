@@ -1,0 +1,162 @@
+"""Building directions, and sweeping them over layers and strengths."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal, TypeAlias
+
+import pandas as pd
+import torch
+
+from interp.activations import states
+from interp.binding import bind
+from interp.directions import Direction
+from interp.errors import InputError, listing, require_choice
+from interp.facts import Fact, Facts, as_facts
+from interp.forms import Form, as_form
+from interp.interventions import Intervention, Site
+from interp.models import Model
+from interp.provenance import stamp
+from interp.questions import ask, decode
+from interp.scoring import Match, summarise
+from interp.tokenizer import Position
+from interp.vectors import random_like
+
+# One end of a direction: a form, in which the facts are asked, or a list of prompts.
+Side: TypeAlias = str | Form | Sequence[str]
+
+
+def direction(
+    model: Model,
+    facts: Iterable[Fact] | None = None,
+    *,
+    toward: Side,
+    away: Side,
+    layer: int,
+    interventions: Sequence[Intervention] = (),
+) -> Direction:
+    """The mean context state of `toward` less that of `away`: two forms of the facts, or two prompt lists."""
+    return _directions(model, Facts(facts or ()), toward, away, [layer], interventions)[0]
+
+
+def _directions(
+    model: Model, facts: Facts, toward: Side, away: Side, layers: Sequence[int], stack: Sequence[Intervention]
+) -> list[Direction]:
+    means, names, subjects = [], [], tuple[str, ...]()
+    for side in (toward, away):
+        if isinstance(side, str | Form):
+            if not facts:
+                raise InputError("A direction between forms needs facts. For prompts, pass lists of them.")
+            form, subjects = as_form(side, facts), tuple(dict.fromkeys(fact.subject for fact in facts))
+            means.append(states(model, facts, form, layers=layers, interventions=stack).mean(0))
+            names.append(form.name)
+        elif side:
+            means.append(states(model, side, layers=layers, interventions=stack).mean(0))
+            names.append(listing(map(repr, side), most=1))
+        else:
+            raise InputError("A direction needs at least one prompt on each side.")
+    if torch.equal(*means) and max(layers) > 0:
+        raise InputError("The two sides have the same states, so the direction is zero. Change one of them.")
+    return [
+        Direction(tuple(vector.tolist()), layer, model.name, model.fingerprint, names[0], names[1], subjects)
+        for layer, vector in zip(layers, means[0] - means[1], strict=True)
+    ]
+
+
+def steer(
+    model: Model,
+    facts: Iterable[Fact],
+    form: str | Form,
+    *,
+    toward: Side | None = None,
+    away: Side | None = None,
+    saved: Direction | None = None,
+    layers: Iterable[int] | None = None,
+    strengths: Sequence[float] = (0.5, 1.0, 2.0),
+    operation: Literal["add", "project_out"] = "add",
+    position: Position | Literal["all"] = "last",
+    interventions: Sequence[Intervention] = (),
+    match: Match = "word",
+    seed: int = 0,
+    each: bool = False,
+) -> pd.DataFrame:
+    """Accuracy in `form` with a direction added or projected out, beside a random one of the same norm.
+
+    Each layer's direction is fitted on the selection half of the facts and scored on the other half.
+    `chosen` marks the layer and strength, trivial layers aside, that move `selection_accuracy` the most.
+    A `saved` direction is used as it is, by default at its own layer. Projecting out has no strength.
+    """
+    require_choice("operation", operation, ("add", "project_out"))
+    facts = as_facts(facts)
+    form, (selection, scored) = as_form(form, facts), facts.halves(seed)
+    swept = [site.layer for site in model.sites("residual", [saved.layer] if saved and not layers else layers)]
+    if saved and toward is None and away is None:
+        contrasts = [replace(saved, layer=layer) for layer in swept]
+    elif not saved and toward is not None and away is not None:
+        contrasts = _directions(model, selection, toward, away, swept, interventions)
+    else:
+        raise InputError("Give either both sides of a direction (--toward and --away), or a saved one.")
+    strengths = list(dict.fromkeys(map(float, strengths)))
+    if not strengths or not all(map(math.isfinite, strengths)):
+        raise InputError("Give at least one strength, each a finite number such as 0.5, 1 or -2.")
+    moves = [
+        (u.layer, strength, name, u.add(strength, position=position))
+        if operation == "add"
+        else (u.layer, strength, name, u.project_out(position=position))
+        for contrast in contrasts
+        for strength in (strengths if operation == "add" else [math.nan])
+        for name, u in (("contrast", contrast), ("random", _control(contrast, seed)))
+    ]
+
+    def score(half: Facts, names: Sequence[str]) -> pd.DataFrame:
+        questions = ask(model, half, form, match)
+        prompts = [question.prompt for question in questions]
+        stack, mine = bind(model, prompts, interventions), [move for move in moves if move[2] in names]
+        rows = [
+            question.row(own + added, whole=each)
+            for step in [[], *([move[3]] for move in mine)]
+            for question, own, added in zip(questions, stack, bind(model, prompts, step), strict=True)
+        ]
+        decoded = iter(decode(model, rows))
+        before = [(q.output(tokens), q.hit(tokens)) for q, tokens in zip(questions, decoded, strict=False)]
+        return pd.DataFrame(
+            {
+                "layer": layer,
+                "strength": strength,
+                "direction": name,
+                "subject": question.fact.subject,
+                "prompt": question.prompt.text,
+                "answer": question.fact.answer,
+                "baseline_output": output,
+                "output": question.output(tokens),
+                "baseline": hit,
+                "hit": question.hit(tokens),
+                "trivial": model.is_trivial(Site("residual", layer)),
+            }
+            for layer, strength, name, _ in mine
+            for question, (output, hit), tokens in zip(questions, before, decoded, strict=False)
+        )
+
+    notes = []
+    if seen := set(contrasts[0].subjects) & {fact.subject for fact in scored}:
+        notes.append(f"The direction was fitted on {len(seen)} of the subjects that it is scored on.")
+    frame = stamp(score(scored, ["contrast", "random"]), model, [*interventions, moves[0][3]], notes)
+    frame.attrs |= {"interventions": list(map(str, interventions)), "fitted_on": len(contrasts[0].subjects)}
+    return frame if each else _summarise(frame, score(selection, ["contrast"]))
+
+
+def _control(contrast: Direction, seed: int) -> Direction:
+    noise = random_like(torch.tensor(contrast.vector), seed, contrast.layer)
+    return replace(contrast, vector=tuple(noise.tolist()))
+
+
+def _summarise(scored: pd.DataFrame, selection: pd.DataFrame) -> pd.DataFrame:
+    cell = ["layer", "strength", "direction", "trivial"]
+    tried = summarise(selection, cell, ["baseline"])
+    moved = (tried["accuracy"] - tried["baseline"]).abs()[~tried["trivial"]]
+    tried["chosen"] = tried.index == (moved.idxmax() if len(moved) else -1)
+    tried = tried[[*cell, "accuracy", "chosen"]].rename(columns={"accuracy": "selection_accuracy"})
+    summary = summarise(scored, cell, ["baseline"]).merge(tried, how="left", on=cell)
+    summary["chosen"] = summary["chosen"].eq(True)
+    summary.attrs = scored.attrs
+    return summary

@@ -1,0 +1,95 @@
+"""Text to tokens and back, the same way for every analysis."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal, TypeAlias
+
+import regex
+
+from interp.errors import InputError
+
+# The context state, the subject's last token, or a token's index (from the end when negative).
+Position: TypeAlias = Literal["last", "subject"] | int
+
+UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
+_NO_SPACE_AFTER = regex.compile(rf"(?:[\s\p{{Ps}}\p{{Pi}}{UNSPACED}\uff00-\uff65]|(?<!\S)[\"'])\Z")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """`text` as the model gets it, `tokens` with the special ones, and the `gap` before an answer."""
+
+    text: str
+    tokens: tuple[int, ...]
+    gap: str
+    subject: int | None = None
+
+    def index(self, position: Position) -> int:
+        count = len(self.tokens)
+        if position == "last":
+            return count - 1
+        if position == "subject":
+            if self.subject is None:
+                raise InputError(
+                    f"The prompt {self.text!r} has no known subject. Use the last token, or a token's index."
+                )
+            return self.subject
+        if not isinstance(position, int):
+            raise InputError(f"Unknown position {position!r}. Use last, subject or a token's index.")
+        if not -count <= position < count:
+            raise InputError(
+                f"Position {position} is outside the prompt {self.text!r}, which has {count} tokens. "
+                f"Use 0 to {count - 1}, or -1 to -{count} to count from the end."
+            )
+        return position % count
+
+
+class Tokenizer:
+    """A model's own tokenizer, which TransformerLens never gets to change."""
+
+    def __init__(self, pretrained: Any) -> None:
+        self.pretrained = pretrained
+        self._encode = lru_cache(maxsize=2**15)(self._encode_anew)
+        self.decode = lru_cache(maxsize=2**16)(self._decode_anew)
+
+    def prompt(self, text: str, subject: tuple[int, int] | None = None) -> Prompt:
+        """Trailing spaces go to the answer. `subject` is the span of characters that it takes up."""
+        trimmed = text.rstrip(" ")
+        if not trimmed.strip():
+            raise InputError("The prompt is empty. Type some text for the model to continue.")
+        start = self.pretrained.bos_token
+        tokens, offsets = self._encode(trimmed, not (start and trimmed.startswith(start)))
+        if not tokens:
+            raise InputError(f"This model's tokenizer has no tokens for {trimmed!r}. Try another prompt.")
+        gap = "" if trimmed == text and _NO_SPACE_AFTER.search(trimmed) else " "
+        inside = [i for i, (a, b) in enumerate(offsets) if subject and a < subject[1] and b > subject[0]]
+        return Prompt(trimmed, tokens, gap, inside[-1] if inside else None)
+
+    def answer(self, prompt: Prompt, answer: str) -> tuple[int, ...]:
+        """The tokens of an answer as it would follow the prompt."""
+        before = self._encode(prompt.text, False)[0]
+        whole = self._encode(prompt.text + prompt.gap + answer.strip(), False)[0]
+        if whole[: len(before)] == before and len(whole) > len(before):
+            return whole[len(before) :]
+        # The answer's start merged with the prompt's last token, which the model is given as it is.
+        if alone := self._encode(prompt.gap + answer.strip(), False)[0]:
+            return alone
+        raise InputError(f"This model's tokenizer has no tokens for the answer {answer!r}.")
+
+    def pieces(self, tokens: tuple[int, ...]) -> list[str]:
+        """Each token as text, with the space that it starts with."""
+        texts = [self.decode((token,)) for token in tokens]
+        names = self.pretrained.convert_ids_to_tokens(list(tokens))
+        # SentencePiece drops the space of a token that is decoded alone.
+        return [
+            f" {text}" if name and name.startswith("▁") and not text.startswith(" ") else text
+            for text, name in zip(texts, names, strict=True)
+        ]
+
+    def _encode_anew(self, text: str, special: bool) -> tuple[tuple[int, ...], tuple[tuple[int, int], ...]]:
+        fast = self.pretrained.is_fast  # only these know character offsets
+        encoded = self.pretrained(text, add_special_tokens=special, return_offsets_mapping=fast, verbose=False)
+        return tuple(encoded["input_ids"]), tuple(encoded["offset_mapping"]) if fast else ()
+
+    def _decode_anew(self, tokens: tuple[int, ...]) -> str:
+        return str(self.pretrained.decode(list(tokens), clean_up_tokenization_spaces=False))
