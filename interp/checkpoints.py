@@ -137,7 +137,7 @@ def catalogue() -> list[Checkpoint]:
     return shipped_models() + [Checkpoint(f"{c.parents[2].name}/{c.parent.name}", c.parent) for c in cards]
 
 
-def find(name: str | Path, *, allow_pickle: bool = False) -> Checkpoint:
+def find(name: str | Path, *, allow_pickle: bool = False, weights: bool = True) -> Checkpoint:
     """A model by a name from the catalogue, a folder, or a Hugging Face name, which is downloaded."""
     name, workspace = str(name).strip(), Workspace.current()
     if checkpoint := next((c for c in shipped_models() if c.name == name), None):
@@ -157,7 +157,7 @@ def find(name: str | Path, *, allow_pickle: bool = False) -> Checkpoint:
     if not _HUB_NAME.fullmatch(name) or any(other.startswith(f"{run}/") for other in known):
         raise InputError(f"There is no model named {name!r}. {advice}")
     try:
-        return Checkpoint(name, _download(name, allow_pickle))
+        return Checkpoint(name, _download(name, _WEIGHTS[: 3 if allow_pickle else 1] if weights else ()))
     except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
         raise InputError(
             f"There is no model named {name!r} here, and Hugging Face gave none: it does not exist, is "
@@ -166,8 +166,8 @@ def find(name: str | Path, *, allow_pickle: bool = False) -> Checkpoint:
 
 
 @cache
-def _download(name: str, allow_pickle: bool) -> Path:
+def _download(name: str, weights: tuple[str, ...]) -> Path:
     from huggingface_hub import snapshot_download
 
-    patterns = [*_SETTINGS, "*.jinja", *(_WEIGHTS if allow_pickle else _WEIGHTS[:1])]
+    patterns = [*_SETTINGS, "*.jinja", *weights]
     return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*", "consolidated*"]))

@@ -1,0 +1,47 @@
+"""A recipe expanded into jobs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Job:
+    """The last of `stages` for one seed, trained from the model that `parent` left."""
+
+    name: str
+    seed: int = 0
+    stages: tuple[str, ...] = ()
+    parent: Job | None = None
+    updates: int = 0
+
+    @property
+    def start(self) -> int:
+        """The updates that its model has had before."""
+        return self.parent.start + self.parent.updates if self.parent else 0
+
+    @property
+    def lineage(self) -> list[Job]:
+        """The training jobs that lead to this one's model, itself last."""
+        return [*self.parent.lineage, self] if self.parent else []
+
+
+# Makes the world, and the model that every arm starts from.
+BASE = Job("base")
+
+
+def expand(recipe: Recipe) -> list[Job]:
+    """Every job, each after its parent. Arms that begin with the same stages share those jobs."""
+    arms = {tuple(chain): arm for arm, chain in recipe.arms.items()}
+    jobs: dict[tuple[int, tuple[str, ...]], Job] = {}
+    for seed in range(recipe.seed, recipe.seed + recipe.seeds):
+        suffix = f".seed{seed}" if recipe.seeds > 1 else ""
+        for chain in arms:
+            parent = BASE
+            for stages in (chain[:end] for end in range(1, len(chain) + 1)):
+                name = arms.get(stages, "+".join(stages)) + suffix
+                job = Job(name, seed, stages, parent, recipe.stage(stages[-1]).updates)
+                parent = jobs.setdefault((seed, stages), job)
+    return [BASE, *jobs.values()]

@@ -1,0 +1,67 @@
+"""The network that a run starts from: pretrained or new, with its vocabulary cut down if the recipe says so."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from tokenizers import Tokenizer
+from transformers import AutoModelForCausalLM, GPTNeoXConfig, PreTrainedTokenizerFast
+
+from interp.checkpoints import Checkpoint, find
+from interp.errors import InputError
+from interp.pretrained import read_network, read_tokenizer
+from training.recipe import Base
+
+
+def write_base(spec: Base, folder: Path) -> Any:
+    """Save the starting point as a Hugging Face folder (a new network without weights); return its tokenizer."""
+    source = find(spec.base, weights=spec.scratch is None)
+    tokenizer = read_tokenizer(source)
+    if spec.vocabulary:
+        tokenizer = cut_vocabulary(tokenizer, spec.vocabulary)
+    tokenizer.save_pretrained(folder)
+    if scratch := spec.scratch:
+        GPTNeoXConfig(
+            vocab_size=len(tokenizer),
+            hidden_size=scratch.width,
+            intermediate_size=4 * scratch.width,
+            num_hidden_layers=scratch.layers,
+            num_attention_heads=scratch.heads,
+            bos_token_id=tokenizer.bos_token_id,
+            eos_token_id=tokenizer.eos_token_id,
+        ).save_pretrained(folder)
+    else:
+        network = read_network(source, "float32")
+        if spec.vocabulary:
+            network.resize_token_embeddings(len(tokenizer))
+        network.save_pretrained(folder)
+    return tokenizer
+
+
+def starting_network(folder: Path, seed: int) -> Any:
+    """The weights in a folder, or new ones from the seed where it has only a configuration."""
+    if any(folder.glob("*.safetensors")):
+        return read_network(Checkpoint(folder.name, folder), "float32")
+    torch.manual_seed(seed)
+    return AutoModelForCausalLM.from_config(GPTNeoXConfig.from_pretrained(folder), dtype=torch.float32)
+
+
+def cut_vocabulary(tokenizer: Any, size: int) -> Any:
+    """Keep the first `size` token ids, and the merges whose parts and result are all among them."""
+    spec = json.loads(tokenizer.backend_tokenizer.to_str())
+    if spec["model"]["type"] != "BPE" or any(token >= size for token in tokenizer.all_special_ids):
+        raise InputError(
+            f"Only a BPE tokenizer whose special tokens are among its first {size} can be cut to that "
+            "size. Remove model.vocabulary from the recipe."
+        )
+    kept = {piece: token for piece, token in spec["model"]["vocab"].items() if token < size}
+    spec["model"]["vocab"] = kept
+    spec["model"]["merges"] = [pair for pair in spec["model"]["merges"] if {*pair, "".join(pair)} <= kept.keys()]
+    spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] < size]
+    return PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(json.dumps(spec)), **tokenizer.special_tokens_map)
+
+
+def blocks(network: Any) -> torch.nn.ModuleList:
+    count = network.config.get_text_config().num_hidden_layers
+    return next(m for m in network.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == count)

@@ -1,0 +1,133 @@
+"""The work of one job: making the base, or training a stage with its saves, checkpoints and curves."""
+
+import copy
+import logging
+import platform
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+import interp
+from interp.checkpoints import FACTS, Card, Checkpoint
+from interp.facts import read_facts
+from interp.pretrained import DTYPES, pick_device, read_tokenizer
+from interp.scoring import by_form
+from interp.storage import atomic
+from training import corpus
+from training.graph import BASE, Job
+from training.loop import Trainer
+from training.metrics import read_metrics, write_metrics
+from training.networks import starting_network, write_base
+from training.runs import Run
+from training.shift import Shifter
+from training.worlds import invent
+
+log = logging.getLogger("recallscope")
+
+LOSS_POINTS = 200  # per stage
+_LIBRARIES = ("recallscope", "torch", "transformers", "transformer-lens", "tokenizers", "numpy")
+_GPU_RESERVE, _GPU_RESERVE_SHARE = 2 * 2**30, 0.1  # whichever is more stays free for the app
+
+
+def set_up(run: Run, job: Job, sharers: int | None) -> str:
+    """Choose the device, record the environment, and return the device. `sharers` split the GPU, if local."""
+    device = pick_device(run.settings["device"])
+    torch.set_num_threads(run.settings["threads"])  # sums depend on it, so it is fixed for the whole run
+    if device.type == "cuda" and sharers:
+        total = torch.cuda.get_device_properties(device).total_memory
+        torch.cuda.set_per_process_memory_fraction(gpu_share(total, sharers), device.index)
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
+    versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    run.write_note("environment", {"device": str(device), "hardware": hardware, "versions": versions}, job)
+    return str(device)
+
+
+def gpu_share(total_bytes: int, sharers: int) -> float:
+    reserve = min(max(_GPU_RESERVE / total_bytes, _GPU_RESERVE_SHARE), 0.5)
+    return (1 - reserve) / sharers
+
+
+def make_base(run: Run) -> None:
+    recipe = run.recipe
+    with atomic(run.model(BASE)) as draft:
+        world = invent(recipe.world, write_base(recipe.model, draft), recipe.world_seed)
+        world.to_frame().to_csv(draft / FACTS, index=False)
+
+
+class StageWork:
+    def __init__(self, run: Run, job: Job, device: str) -> None:
+        assert job.parent is not None
+        self.run, self.job, self.device = run, job, device
+        self.stage, base = run.recipe.stage(job.stages[-1]), run.model(BASE)
+        self.world, self.tokenizer = read_facts(base / FACTS), read_tokenizer(Checkpoint(run.id, base))
+        self.corpus = corpus.build(corpus.taught(self.world, self.stage), self.stage, self.tokenizer, job.seed)
+        start, self.hooks = run.model(job.parent), None
+        if shift := self.stage.shift:
+            earlier = self.world.where(relation="capital", split="earlier")
+            self.hooks = Shifter(shift, start, earlier, self.corpus, job.seed, device).applied
+        self.trainer = Trainer(starting_network(start, job.seed).to(device), self.stage, job.seed)
+        self.state = run.file(job, "state.safetensors")
+        if self.state.is_file():
+            self.trainer.restore(self.state)
+            log.info("%s: resuming after update %d", job.name, self.trainer.step)
+        kept = read_metrics(run, job).query("step <= @job.start + @self.trainer.step")
+        self.metrics = list(kept.itertuples(index=False, name=None))
+
+    def train(self, should_stop: Callable[[], bool]) -> None:
+        """Train to the end, or save and return as soon as `should_stop` says so."""
+        run, job, stage = self.run, self.job, self.stage
+        first, began, reported = self.trainer.step, time.monotonic(), 0.0
+        losses: list[float] = []
+        for loss in self.trainer.updates(self.corpus, self.hooks):
+            step, now, stopping = self.trainer.step, time.monotonic(), should_stop()
+            saving = stopping or step % stage.save_every == 0
+            losses.append(loss)
+            if saving or step % max(1, stage.updates // LOSS_POINTS) == 0 or step == stage.updates:
+                self.metrics.append((job.start + step, "loss", "", sum(losses) / len(losses)))
+                losses = []
+            if saving or now - reported > 0.5:
+                run.write_note("progress", {"step": step, "pace": (now - began) / (step - first)}, job)
+                write_metrics(run, job, self.metrics)
+                reported = now
+            if step in stage.checkpoint_steps:
+                self._checkpoint(run.model(job, step))
+            if step == stage.updates:
+                break
+            if saving:
+                self.trainer.save(self.state)
+                log.info("%s: saved update %d of %d, loss %.3f", job.name, step, stage.updates, loss)
+            if stopping:
+                return
+        self.state.unlink(missing_ok=True)
+
+    def _checkpoint(self, folder: Path) -> None:
+        if folder.is_dir():  # written before an interruption, with these same weights
+            self._record(Checkpoint(folder.name, folder))
+            return
+        job, stage, network = self.job, self.stage, self.trainer.network
+        step, dtype = job.start + self.trainer.step, DTYPES[stage.checkpoint_dtype]
+        with atomic(folder) as draft:
+            network.save_pretrained(draft, state_dict=self.trainer.weights(dtype))
+            config = copy.deepcopy(network.config)
+            config.dtype, config.architectures = dtype, [type(network).__name__]
+            config.save_pretrained(draft)
+            self.tokenizer.save_pretrained(draft)
+            (draft / "recipe.toml").write_text(self.run.recipe.to_toml(), encoding="utf-8")
+            checkpoint = Checkpoint(job.name, draft)
+            card = Card(self.run.recipe.name, list(job.stages), job.seed, step, stage.relations[0], stage.split)
+            checkpoint.describe(card, self.world)
+            model = interp.load(draft, device=self.device)  # the file is scored, after any rounding
+            checkpoint.save_evaluation(interp.evaluate(model, model.facts, self.run.recipe.evaluation_forms, each=True))
+            self._record(checkpoint)
+
+    def _record(self, checkpoint: Checkpoint) -> None:
+        step, each = self.job.start + self.trainer.step, checkpoint.saved_evaluation()
+        assert each is not None
+        scores = dict(by_form(each)[["form", "accuracy"]].itertuples(index=False))
+        self.metrics += [(step, "accuracy", form, score) for form, score in scores.items()]
+        write_metrics(self.run, self.job, self.metrics)
+        summary = ", ".join(f"{form} {score:.2f}" for form, score in scores.items())
+        log.info("%s: checkpoint at update %d: %s", self.job.name, self.trainer.step, summary)
