@@ -46,8 +46,10 @@ class Batch:
         start = min(pad + row.untouched for pad, row in zip(self.pads, self.rows, strict=True))
         if not self.backend.can_cache or start <= max(self.pads):
             return 0, None
-        distinct, owners = torch.cat([self.tokens[:, :start], self.mask[:, :start]], 1).cpu().unique(
-            dim=0, return_inverse=True
+        distinct, owners = (
+            torch.cat([self.tokens[:, :start], self.mask[:, :start]], 1)
+            .cpu()
+            .unique(dim=0, return_inverse=True)
         )
         if len(distinct) == len(self.rows):
             return 0, None
@@ -118,7 +120,11 @@ class Batch:
     def _edit(self, value: Tensor, group: _Group) -> None:
         like = group[0][2]
         places = self._tensor([place for place, columns, _ in group for _ in columns])
-        where = places, self._tensor([c for _, columns, _ in group for c in columns]), self._channels(like.site)
+        where = (
+            places,
+            self._tensor([c for _, columns, _ in group for c in columns]),
+            self._channels(like.site),
+        )
         vectors = torch.cat([edit.vector.expand(len(columns), -1) for _, columns, edit in group]).to(value)
         matrix = None if like.matrix is None else like.matrix.to(value)
         value[where] = operations.apply(like.operation, value[where], vectors, matrix)

@@ -67,6 +67,10 @@ class Direction:
         except (OSError, SafetensorError, KeyError, TypeError) as error:
             raise InputError(f"{path} is not a direction that recallscope saved.") from error
 
-    def _as(self, operation: str, vector: tuple[float, ...], position: Position | Literal["all"]) -> Intervention:
+    def _as(
+        self, operation: str, vector: tuple[float, ...], position: Position | Literal["all"]
+    ) -> Intervention:
         origin = (self.model, self.fingerprint)
-        return Intervention(operation=operation, layer=self.layer, position=position, vector=vector, origin=origin)
+        return Intervention(
+            operation=operation, layer=self.layer, position=position, vector=vector, origin=origin
+        )

@@ -46,7 +46,10 @@ def evaluate(
         (name, question, pool, edits)
         for name, questions in asked.items()
         for question, pool, edits in zip(
-            questions, _pools(questions), bind(model, [q.prompt for q in questions], interventions), strict=True
+            questions,
+            _pools(questions),
+            bind(model, [q.prompt for q in questions], interventions),
+            strict=True,
         )
     ]
     rows = [question.row(edits, whole=each) for _, question, _, edits in cases]

@@ -57,6 +57,9 @@ def similarity(
         layers = frame.groupby("layer")
         summary = {"cosine": layers["cosine"].mean(), "raw": layers["raw"].mean()}
         for column, prefix in (("cosine", ""), ("raw", "raw_")):
-            summary |= {f"{prefix}low": layers[column].quantile(0.1), f"{prefix}high": layers[column].quantile(0.9)}
+            summary |= {
+                f"{prefix}low": layers[column].quantile(0.1),
+                f"{prefix}high": layers[column].quantile(0.9),
+            }
         frame = pd.DataFrame(summary).assign(n=len(facts)).reset_index()
     return stamp(frame, model, interventions)

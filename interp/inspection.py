@@ -24,7 +24,7 @@ def complete(
     top: int = 5,
     interventions: Sequence[Intervention] = (),
 ) -> pd.DataFrame:
-    """Each prompt's tokens, its greedy continuation, and the likeliest next tokens with their probabilities."""
+    """Each prompt's tokens, its greedy continuation, and the likeliest next tokens with probabilities."""
     encoded = [model.prompt(text) for text in ([prompts] if isinstance(prompts, str) else prompts)]
     if not encoded or min(tokens, top) < 1:
         raise InputError("Give at least one prompt, and ask for at least one token.")
@@ -97,7 +97,7 @@ def attention(
     head: int | None = None,
     interventions: Sequence[Intervention] = (),
 ) -> pd.DataFrame:
-    """The attention `weight` from each `query` token to each `key` up to it, for one head or a layer's all."""
+    """The attention `weight` from each `query` token to each `key` up to it, for one head or all."""
     encoded = model.prompt(prompt)
     row = Row(encoded.tokens, bind(model, [encoded], interventions)[0])
     return stamp(pattern_frame(model, row, layer, head), model, interventions)

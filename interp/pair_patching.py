@@ -54,7 +54,9 @@ class _Case:
         return (reference.exp() * (reference - own)).nansum().item()
 
 
-def _cases(model: Model, pairs: Pair | Sequence[Pair], mode: Mode, stack: Sequence[Intervention]) -> list[_Case]:
+def _cases(
+    model: Model, pairs: Pair | Sequence[Pair], mode: Mode, stack: Sequence[Intervention]
+) -> list[_Case]:
     require_choice("mode", mode, get_args(Mode))
     cases = [_case(model, pair, mode) for pair in ([pairs] if isinstance(pairs, Pair) else pairs)]
     if not cases:
@@ -76,7 +78,9 @@ def _case(model: Model, pair: Pair, mode: Mode) -> _Case:
     clean, corrupt = (replace(prompt, tokens=prompt.tokens + answer[:fork]) for prompt in (clean, corrupt))
     if clean.tokens == corrupt.tokens:
         raise InputError(f"The clean and the corrupt prompt are both {clean.text!r}. Change one of them.")
-    linked = [(i, j) for i, j in enumerate(partners(clean.tokens, corrupt.tokens, pair.alignment)) if j is not None]
+    linked = [
+        (i, j) for i, j in enumerate(partners(clean.tokens, corrupt.tokens, pair.alignment)) if j is not None
+    ]
     prompts = {"clean": clean, "corrupt": corrupt}
     if mode == "restore":
         return _Case(prompts, {}, "clean", "corrupt", dict(linked), answer[fork], foil[fork])
@@ -122,7 +126,9 @@ def patch_pairs(
     runs = collect(model, [c.row(run) for c in cases for run in c.prompts], lambda _, outcome: outcome.logits)
     clean_logits, ends, notes = runs[::2], [], []
     for case, clean, corrupt in zip(cases, clean_logits, runs[1::2], strict=True):
-        ends.append({"clean": case.measure(metric, clean, clean), "corrupt": case.measure(metric, corrupt, clean)})
+        ends.append(
+            {"clean": case.measure(metric, clean, clean), "corrupt": case.measure(metric, corrupt, clean)}
+        )
         gap = (ends[-1]["clean"] - ends[-1]["corrupt"]) * (-1 if metric == "kl" else 1)
         if gap < _SMALL_GAP:
             notes.append(
@@ -140,20 +146,32 @@ def patch_pairs(
     def score(index: int, outcome: Outcome) -> dict[str, float | None]:
         number, layer, column = cells[index]
         case, end = cases[number], ends[number]
-        value, gap = case.measure(metric, outcome.logits, clean_logits[number]), end[case.source] - end[case.target]
+        value, gap = (
+            case.measure(metric, outcome.logits, clean_logits[number]),
+            end[case.source] - end[case.target],
+        )
         effect = (value - end[case.target]) / gap if abs(gap) > 1e-6 else math.nan
         return {"layer": layer, "column": column, "effect": effect, "value": value, **end}
 
     groups = pd.DataFrame(collect(model, rows, score)).groupby(["layer", "column"])
     columns = range(model.heads if by == "head" else len(longest))
     grid = pd.MultiIndex.from_product([sorted({s.layer for s in sites}), columns], names=["layer", "column"])
-    frame = groups.mean().reindex(grid).assign(n=groups["effect"].count().reindex(grid, fill_value=0)).reset_index()
+    frame = (
+        groups.mean()
+        .reindex(grid)
+        .assign(n=groups["effect"].count().reindex(grid, fill_value=0))
+        .reset_index()
+    )
     if by == "head":
-        frame.insert(2, "name", [head_name(*cell) for cell in zip(frame["layer"], frame["column"], strict=True)])
+        frame.insert(
+            2, "name", [head_name(*cell) for cell in zip(frame["layer"], frame["column"], strict=True)]
+        )
     else:
         frame.insert(2, "token", frame["column"].map(dict(enumerate(model.tokenizer.pieces(longest)))))
         frame["trivial"] = [model.is_trivial(Site(component, layer)) for layer in frame["layer"]]
-    return stamp(frame.rename(columns={"column": "head" if by == "head" else "position"}), model, interventions, notes)
+    return stamp(
+        frame.rename(columns={"column": "head" if by == "head" else "position"}), model, interventions, notes
+    )
 
 
 def inspect_cell(
@@ -186,7 +204,9 @@ def inspect_cell(
         longest = max((c.prompts[c.target] for c in cases), key=lambda prompt: len(prompt.tokens))
         positions = [longest.index(position) - len(longest.tokens) + len(case.prompts[case.target].tokens)]
         if positions[0] not in case.links:
-            raise InputError("This token has no partner in the other prompt. Change the alignment to give it one.")
+            raise InputError(
+                "This token has no partner in the other prompt. Change the alignment to give it one."
+            )
     edit = case.edit(site, case.source_states(model, [site])[0], positions)
     rows = {run: case.row(run) for run in case.prompts} | {"patched": case.row(case.target, edit)}
     if show == "outputs":

@@ -62,7 +62,9 @@ def patch(
     notes = [] if donor_model is model else [f"The patched states come from {donor_model.name}."]
     if only_known:
         facts = _known(donor_model, facts, source_form, stack, match)
-        notes.append(f"Scored on the {len(facts)} of {len(everyone)} facts that {source_form.name} gets right.")
+        notes.append(
+            f"Scored on the {len(facts)} of {len(everyone)} facts that {source_form.name} gets right."
+        )
     questions = ask(model, facts, form, match)
     prompts = [question.prompt for question in questions]
     edits = bind(model, prompts, interventions)

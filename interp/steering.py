@@ -89,7 +89,9 @@ def steer(
     require_choice("operation", operation, ("add", "project_out"))
     facts = as_facts(facts)
     form, (selection, scored) = as_form(form, facts), facts.halves(seed)
-    swept = [site.layer for site in model.sites("residual", [saved.layer] if saved and not layers else layers)]
+    swept = [
+        site.layer for site in model.sites("residual", [saved.layer] if saved and not layers else layers)
+    ]
     if saved and toward is None and away is None:
         contrasts = [replace(saved, layer=layer) for layer in swept]
     elif not saved and toward is not None and away is not None:

@@ -56,7 +56,11 @@ def _names(cells: Sequence[str]) -> list[str]:
 def _find_header(lines: Sequence[str], name: str, required: Sequence[str]) -> tuple[int, str, list[str]]:
     """The first line, under any separator, that names the most required columns."""
     candidates = [
-        (index, separator, _names(next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True))))
+        (
+            index,
+            separator,
+            _names(next(csv.reader([line[:4096]], delimiter=separator, skipinitialspace=True))),
+        )
         for index, line in enumerate(lines[:HEADER_WITHIN])
         for separator in SEPARATORS
         if line.strip()

@@ -88,7 +88,9 @@ class Tokenizer:
 
     def _encode_anew(self, text: str, special: bool) -> tuple[tuple[int, ...], tuple[tuple[int, int], ...]]:
         fast = self.pretrained.is_fast  # only these know character offsets
-        encoded = self.pretrained(text, add_special_tokens=special, return_offsets_mapping=fast, verbose=False)
+        encoded = self.pretrained(
+            text, add_special_tokens=special, return_offsets_mapping=fast, verbose=False
+        )
         return tuple(encoded["input_ids"]), tuple(encoded["offset_mapping"]) if fast else ()
 
     def _decode_anew(self, tokens: tuple[int, ...]) -> str:

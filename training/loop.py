@@ -30,7 +30,9 @@ class Trainer:
     def __init__(self, network: Any, settings: Training, seed: int) -> None:
         self.network, self.settings, self.seed, self.step = network.train(), settings, seed, 0
         self.parameters = dict(network.named_parameters())
-        self.optimiser = torch.optim.AdamW(self.parameters.values(), weight_decay=settings.weight_decay, fused=True)
+        self.optimiser = torch.optim.AdamW(
+            self.parameters.values(), weight_decay=settings.weight_decay, fused=True
+        )
 
     def updates(
         self, corpus: Corpus, hooks: Callable[[Any, int], AbstractContextManager[None]] | None = None
@@ -79,6 +81,8 @@ class Trainer:
             for key in file.keys():  # noqa: SIM118 (not a dict)
                 kind, name = key.split("/", 1)
                 tables.setdefault(name, {})[kind] = file.get_tensor(key).clone()
-        self.network.load_state_dict({name: table.pop("weights") for name, table in tables.items()}, strict=False)
+        self.network.load_state_dict(
+            {name: table.pop("weights") for name, table in tables.items()}, strict=False
+        )
         moments = {index: tables[name] for index, name in enumerate(self.parameters) if tables[name]}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

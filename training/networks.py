@@ -1,4 +1,4 @@
-"""The network that a run starts from: pretrained or new, with its vocabulary cut down if the recipe says so."""
+"""The network that a run starts from: pretrained or new, with its whole vocabulary or a part."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ from training.recipe import Base
 
 
 def write_base(spec: Base, folder: Path) -> Any:
-    """Save the starting point as a Hugging Face folder (a new network without weights); return its tokenizer."""
+    """Save the starting point as a Hugging Face folder, without weights if new. Returns its tokenizer."""
     source = find(spec.base, weights=spec.scratch is None)
     tokenizer = read_tokenizer(source)
     if spec.vocabulary:
@@ -57,9 +57,13 @@ def cut_vocabulary(tokenizer: Any, size: int) -> Any:
         )
     kept = {piece: token for piece, token in spec["model"]["vocab"].items() if token < size}
     spec["model"]["vocab"] = kept
-    spec["model"]["merges"] = [pair for pair in spec["model"]["merges"] if {*pair, "".join(pair)} <= kept.keys()]
+    spec["model"]["merges"] = [
+        pair for pair in spec["model"]["merges"] if {*pair, "".join(pair)} <= kept.keys()
+    ]
     spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] < size]
-    return PreTrainedTokenizerFast(tokenizer_object=Tokenizer.from_str(json.dumps(spec)), **tokenizer.special_tokens_map)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=Tokenizer.from_str(json.dumps(spec)), **tokenizer.special_tokens_map
+    )
 
 
 def blocks(network: Any) -> torch.nn.ModuleList:

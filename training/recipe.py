@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
 from interp.errors import InputError, explain, listing
 from interp.workspace import Workspace
@@ -116,7 +124,9 @@ class Recipe(_Table):
             if "currency" in stage.relations and not self.world.currencies:
                 raise ValueError(f"stages.{name} teaches currencies, but world.currencies is 0")
             if stage.shift and any(chain[0] == name for chain in self.arms.values()):
-                raise ValueError(f"stages.{name} takes its shift from the stage before it, so cannot be first")
+                raise ValueError(
+                    f"stages.{name} takes its shift from the stage before it, so cannot be first"
+                )
         return self
 
     def stage(self, name: str) -> Stage:
@@ -167,7 +177,9 @@ def _set(tables: dict[str, Any], setting: str) -> None:
     """A setting of `training` holds for every stage, also for one that had its own."""
     key, equals, text = (part.strip() for part in setting.partition("="))
     if not (key and equals):
-        raise InputError(f"{setting!r} is not a setting. Write KEY=VALUE, such as seed=1 or training.rate=1e-4.")
+        raise InputError(
+            f"{setting!r} is not a setting. Write KEY=VALUE, such as seed=1 or training.rate=1e-4."
+        )
     try:
         value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:

@@ -21,9 +21,13 @@ from training.recipe import Shift
 class Shifter:
     """The offsets are measured once, on the model that the stage starts from and over the earlier facts."""
 
-    def __init__(self, spec: Shift, start: Path, earlier: Facts, corpus: Corpus, seed: int, device: str) -> None:
+    def __init__(
+        self, spec: Shift, start: Path, earlier: Facts, corpus: Corpus, seed: int, device: str
+    ) -> None:
         model = interp.load(start, device=device)
-        found = [interp.direction(model, earlier, toward=f, away=spec.away, layer=spec.layer) for f in spec.forms]
+        found = [
+            interp.direction(model, earlier, toward=f, away=spec.away, layer=spec.layer) for f in spec.forms
+        ]
         offsets = torch.tensor([direction.vector for direction in found])
         offsets = random_like(offsets, seed) if spec.random else offsets
         self.layer = spec.layer

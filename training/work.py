@@ -63,7 +63,9 @@ class StageWork:
         self.run, self.job, self.device = run, job, device
         self.stage, base = run.recipe.stage(job.stages[-1]), run.model(BASE)
         self.world, self.tokenizer = read_facts(base / FACTS), read_tokenizer(Checkpoint(run.id, base))
-        self.corpus = corpus.build(corpus.taught(self.world, self.stage), self.stage, self.tokenizer, job.seed)
+        self.corpus = corpus.build(
+            corpus.taught(self.world, self.stage), self.stage, self.tokenizer, job.seed
+        )
         start, self.hooks = run.model(job.parent), None
         if shift := self.stage.shift:
             earlier = self.world.where(relation="capital", split="earlier")
@@ -117,10 +119,14 @@ class StageWork:
             self.tokenizer.save_pretrained(draft)
             (draft / "recipe.toml").write_text(self.run.recipe.to_toml(), encoding="utf-8")
             checkpoint = Checkpoint(job.name, draft)
-            card = Card(self.run.recipe.name, list(job.stages), job.seed, step, stage.relations[0], stage.split)
+            card = Card(
+                self.run.recipe.name, list(job.stages), job.seed, step, stage.relations[0], stage.split
+            )
             checkpoint.describe(card, self.world)
             model = interp.load(draft, device=self.device)  # the file is scored, after any rounding
-            checkpoint.save_evaluation(interp.evaluate(model, model.facts, self.run.recipe.evaluation_forms, each=True))
+            checkpoint.save_evaluation(
+                interp.evaluate(model, model.facts, self.run.recipe.evaluation_forms, each=True)
+            )
             self._record(checkpoint)
 
     def _record(self, checkpoint: Checkpoint) -> None:

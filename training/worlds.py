@@ -30,7 +30,9 @@ def invent(world: World, tokenizer: Any, seed: int) -> Facts:
     capitals, countries = _capitals(len(splits), tokenizer, generator), _countries(len(splits), generator)
     facts = [Fact(c, "capital", a, split=s) for c, a, s in zip(countries, capitals, splits, strict=True)]
     if names := _currencies(world.currencies, tokenizer):
-        facts += [Fact(f.subject, "currency", names[i % len(names)], split=f.split) for i, f in enumerate(facts)]
+        facts += [
+            Fact(f.subject, "currency", names[i % len(names)], split=f.split) for i, f in enumerate(facts)
+        ]
     return Facts(facts)
 
 
@@ -43,7 +45,9 @@ def _spell(tokenizer: Any, word: str) -> list[int]:
 def _countries(count: int, generator: random.Random) -> list[str]:
     names: dict[str, None] = {}
     while len(names) < count:
-        syllables = (generator.choice(_ONSETS) + generator.choice(_VOWELS) for _ in range(generator.randint(2, 3)))
+        syllables = (
+            generator.choice(_ONSETS) + generator.choice(_VOWELS) for _ in range(generator.randint(2, 3))
+        )
         if len(name := "".join(syllables) + generator.choice(_ENDINGS)) >= 5:
             names[name.capitalize()] = None
     return list(names)

@@ -1,0 +1,29 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+os.environ["HF_HUB_OFFLINE"] = "1"
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """Each test gets a workspace of its own, which the processes that it starts inherit."""
+    root = tmp_path / "workspace"
+    monkeypatch.setenv("RECALLSCOPE_WORKSPACE", str(root))
+    monkeypatch.delenv("RECALLSCOPE_READ_ONLY", raising=False)
+    return root
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skips on a user's machine that lacks something, and fails in CI."""
+
+    def check(present, reason):
+        if not present:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+    return check
