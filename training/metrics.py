@@ -27,8 +27,7 @@ def curves(run: Run) -> pd.DataFrame:
     arms = {tuple(chain): arm for arm, chain in run.recipe.arms.items()}
     frames = [
         read_metrics(run, part).assign(run=run.id, arm=arms[job.stages], seed=job.seed, stage=part.stages[-1])
-        for job in run.jobs
-        if job.stages in arms
+        for job in run.arms
         for part in job.lineage
     ]
     return pd.concat(frames, ignore_index=True)

@@ -1,6 +1,5 @@
 """The network that a run starts from: pretrained or new, with its whole vocabulary or a part."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +8,18 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, GPTNeoXConfig, PreTrainedTokenizerFast
 
 from interp.checkpoints import Checkpoint, find
-from interp.errors import InputError
 from interp.pretrained import read_network, read_tokenizer
 from training.recipe import Base
+from training.vocabulary import cut
 
 
-def write_base(spec: Base, folder: Path) -> Any:
+def write_base(spec: Base, folder: Path) -> Tokenizer:
     """Save the starting point as a Hugging Face folder, without weights if new. Returns its tokenizer."""
     source = find(spec.base, weights=spec.scratch is None)
     tokenizer = read_tokenizer(source)
     if spec.vocabulary:
-        tokenizer = cut_vocabulary(tokenizer, spec.vocabulary)
+        kept = cut(tokenizer.backend_tokenizer, spec.vocabulary)
+        tokenizer = PreTrainedTokenizerFast(tokenizer_object=kept, **tokenizer.special_tokens_map)
     tokenizer.save_pretrained(folder)
     if scratch := spec.scratch:
         GPTNeoXConfig(
@@ -36,7 +36,7 @@ def write_base(spec: Base, folder: Path) -> Any:
         if spec.vocabulary:
             network.resize_token_embeddings(len(tokenizer))
         network.save_pretrained(folder)
-    return tokenizer
+    return tokenizer.backend_tokenizer
 
 
 def starting_network(folder: Path, seed: int) -> Any:
@@ -45,25 +45,6 @@ def starting_network(folder: Path, seed: int) -> Any:
         return read_network(Checkpoint(folder.name, folder), "float32")
     torch.manual_seed(seed)
     return AutoModelForCausalLM.from_config(GPTNeoXConfig.from_pretrained(folder), dtype=torch.float32)
-
-
-def cut_vocabulary(tokenizer: Any, size: int) -> Any:
-    """Keep the first `size` token ids, and the merges whose parts and result are all among them."""
-    spec = json.loads(tokenizer.backend_tokenizer.to_str())
-    if spec["model"]["type"] != "BPE" or any(token >= size for token in tokenizer.all_special_ids):
-        raise InputError(
-            f"Only a BPE tokenizer whose special tokens are among its first {size} can be cut to that "
-            "size. Remove model.vocabulary from the recipe."
-        )
-    kept = {piece: token for piece, token in spec["model"]["vocab"].items() if token < size}
-    spec["model"]["vocab"] = kept
-    spec["model"]["merges"] = [
-        pair for pair in spec["model"]["merges"] if {*pair, "".join(pair)} <= kept.keys()
-    ]
-    spec["added_tokens"] = [token for token in spec["added_tokens"] if token["id"] < size]
-    return PreTrainedTokenizerFast(
-        tokenizer_object=Tokenizer.from_str(json.dumps(spec)), **tokenizer.special_tokens_map
-    )
 
 
 def blocks(network: Any) -> torch.nn.ModuleList:

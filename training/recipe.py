@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 import tomli_w
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -20,6 +21,7 @@ from pydantic import (
 )
 
 from interp.errors import InputError, explain, listing
+from interp.forms import as_form
 from interp.workspace import Workspace
 
 FORMAT = 1
@@ -27,6 +29,8 @@ BUILT_IN = Path(__file__).parent / "recipes"
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}$")]  # becomes part of a path
 Names = Annotated[list[str], Field(min_length=1)]
+FormName = Annotated[str, AfterValidator(lambda name: as_form(name).name)]
+Forms = Annotated[list[FormName], Field(min_length=1)]
 
 
 class _Table(BaseModel):
@@ -77,15 +81,15 @@ class Shift(_Table):
     """Each line gets one of these forms' offsets from `away`, or none, at the token before its answer."""
 
     layer: PositiveInt
-    forms: Names
-    away: str = "statement"
+    forms: Forms
+    away: FormName = "statement"
     random: bool = False  # the control: random vectors of the same norms
 
 
 class Stage(Training):
     split: Literal["earlier", "target"]
     relations: Annotated[list[Literal["capital", "currency"]], Field(min_length=1)] = ["capital"]
-    forms: Names = ["statement"]
+    forms: Forms = ["statement"]
     shift: Shift | None = None
 
     @property
@@ -100,7 +104,7 @@ class Recipe(_Table):
     seed: int = Field(default=0, ge=0, lt=2**32)
     seeds: int = Field(default=1, ge=1, le=1000)  # seed, seed + 1, ...
     world_seed: NonNegativeInt = 0
-    evaluation_forms: Names | None = None
+    evaluation_forms: Forms | None = None
     model: Base
     world: World = World()
     training: Training = Training()

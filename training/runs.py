@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
 from interp.errors import InputError, listing
 from interp.storage import atomic, parse_record, read_record, write_record
 from interp.workspace import Workspace
+from training import locks
 from training.graph import BASE, Job, expand
+from training.placement import Placement
 from training.recipe import Recipe, parse_recipe
 
 FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Activity:
+    """A run that an executor has in hand: at work, or else in a queue."""
+
+    running: bool
+    pid: int | None = None
 
 
 @dataclass(frozen=True)
@@ -26,22 +38,30 @@ class Run:
     path: Path
 
     @classmethod
-    def create(cls, recipe: Recipe, **settings: Any) -> Run:
-        workspace, now = Workspace.current(), datetime.now().astimezone()
-        workspace.permit("train")
-        path = workspace.folder("runs") / f"{recipe.name}-{now:%y%m%d-%H%M}-{secrets.token_hex(2)}"
-        with atomic(path) as draft:
-            write_record(draft / "run.json", {"created": now.isoformat(), **settings}, FORMAT)
-            (draft / "recipe.toml").write_text(recipe.to_toml(), encoding="utf-8")
-        return cls(path)
+    @contextmanager
+    def create(cls, recipe: Recipe, placement: Placement) -> Iterator[Run]:
+        """The folder appears whole, with its control lock held until the block ends."""
+        now = datetime.now().astimezone()
+        path = Workspace.current().folder("runs") / f"{recipe.name}-{now:%y%m%d-%H%M}-{secrets.token_hex(2)}"
+        with ExitStack() as held:
+            with atomic(path) as draft:
+                record = {"created": now.isoformat(), "placement": placement.model_dump()}
+                write_record(draft / "run.json", record, FORMAT)
+                (draft / "recipe.toml").write_text(recipe.to_toml(), encoding="utf-8")
+                held.enter_context(locks.hold(cls(draft).lock("control")))
+            yield cls(path)
 
     @property
     def id(self) -> str:
         return self.path.name
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        return read_record(self.path / "run.json", FORMAT)
+    def created(self) -> datetime:
+        return datetime.fromisoformat(read_record(self.path / "run.json", FORMAT)["created"]).astimezone()
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(**read_record(self.path / "run.json", FORMAT)["placement"])
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -52,6 +72,11 @@ class Run:
         return expand(self.recipe)
 
     @property
+    def arms(self) -> list[Job]:
+        """The jobs that end an arm, one for each seed."""
+        return [job for job in self.jobs if list(job.stages) in self.recipe.arms.values()]
+
+    @property
     def log(self) -> Path:
         return self.path / "log.txt"
 
@@ -59,6 +84,28 @@ class Run:
     def cancelled(self) -> Path:
         """Exists from a cancel until the next resume."""
         return self.path / "cancelled"
+
+    @property
+    def reserve(self) -> Path:
+        """Takes up room that a worker can free to record a failure on a full disk."""
+        return self.path / "reserve"
+
+    @property
+    def is_finished(self) -> bool:
+        return all(map(self.is_done, self.jobs))
+
+    def lock(self, name: Literal["control", "worker", "working", "job"], job: Job | None = None) -> Path:
+        """Held by whoever changes the run's state; by its local worker; by that one once it has a slot."""
+        return self.file(job, f"{name}.lock") if job else self.path / f"{name}.lock"
+
+    def checkpoints(self, job: Job) -> dict[int, str]:
+        """The names of the models on the way to a job's that exist so far, by update."""
+        folders = {
+            part.start + step: self.model(part, step)
+            for part in job.lineage
+            for step in self.recipe.stage(part.stages[-1]).checkpoint_steps
+        }
+        return {step: f"{self.id}/{folder.name}" for step, folder in folders.items() if folder.is_dir()}
 
     def file(self, job: Job, name: str) -> Path:
         return self.path / "jobs" / job.name / name
@@ -127,3 +174,14 @@ def find_run(name: str) -> Run:
     if not found:
         raise InputError(f"There is no run {name!r}. `recallscope jobs` lists those in this workspace.")
     return found[0]
+
+
+def trajectory(model: str) -> dict[int, str]:
+    """For the name of a run's model, the checkpoints of its arm by update. For any other name, none."""
+    name, _, folder = model.partition("/")
+    run = Run(Workspace.current().folder("runs") / name)
+    try:
+        job = next(job for job in run.jobs if job.name == folder.partition("@")[0])
+    except (StopIteration, OSError, ValueError):
+        return {}
+    return run.checkpoints(job)

@@ -34,8 +34,8 @@ _GPU_RESERVE, _GPU_RESERVE_SHARE = 2 * 2**30, 0.1  # whichever is more stays fre
 
 def set_up(run: Run, job: Job, sharers: int | None) -> str:
     """Choose the device, record the environment, and return the device. `sharers` split the GPU, if local."""
-    device = pick_device(run.settings["device"])
-    torch.set_num_threads(run.settings["threads"])  # sums depend on it, so it is fixed for the whole run
+    device = pick_device("cpu" if job == BASE else run.placement.device)
+    torch.set_num_threads(run.placement.threads)
     if device.type == "cuda" and sharers:
         total = torch.cuda.get_device_properties(device).total_memory
         torch.cuda.set_per_process_memory_fraction(gpu_share(total, sharers), device.index)

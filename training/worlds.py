@@ -2,7 +2,8 @@
 
 import random
 import re
-from typing import Any
+
+from tokenizers import Tokenizer
 
 from interp.errors import InputError
 from interp.facts import Fact, Facts
@@ -18,7 +19,7 @@ _CURRENCIES = (
 )
 
 
-def invent(world: World, tokenizer: Any, seed: int) -> Facts:
+def invent(world: World, tokenizer: Tokenizer, seed: int) -> Facts:
     """A capital is two tokens, and no two share the first. Each currency serves an equal share of a split.
 
     The first half of the targets is for evaluation, and the second for selection.
@@ -36,9 +37,9 @@ def invent(world: World, tokenizer: Any, seed: int) -> Facts:
     return Facts(facts)
 
 
-def _spell(tokenizer: Any, word: str) -> list[int]:
+def _spell(tokenizer: Tokenizer, word: str) -> list[int]:
     """A word's tokens in mid-sentence."""
-    before, whole = (tokenizer.encode(text, add_special_tokens=False) for text in ("is", f"is {word}"))
+    before, whole = (tokenizer.encode(text, add_special_tokens=False).ids for text in ("is", f"is {word}"))
     return list(whole[len(before) :])
 
 
@@ -53,7 +54,7 @@ def _countries(count: int, generator: random.Random) -> list[str]:
     return list(names)
 
 
-def _capitals(count: int, tokenizer: Any, generator: random.Random) -> list[str]:
+def _capitals(count: int, tokenizer: Tokenizer, generator: random.Random) -> list[str]:
     stems = sorted(
         (token, found[1])
         for piece, token in tokenizer.get_vocab().items()
@@ -74,7 +75,7 @@ def _capitals(count: int, tokenizer: Any, generator: random.Random) -> list[str]
     )
 
 
-def _currencies(count: int, tokenizer: Any) -> list[str]:
+def _currencies(count: int, tokenizer: Tokenizer) -> list[str]:
     """The names with the fewest tokens, no two with the same first."""
     by_first: dict[int, str] = {}
     for name in sorted(_CURRENCIES, key=lambda name: len(_spell(tokenizer, name))):

@@ -1,0 +1,100 @@
+"""Starting, cancelling, resuming and deleting runs. Each holds the run's control lock, so they take turns."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from interp.errors import InputError
+from interp.storage import DRAFT, discard
+from interp.workspace import Workspace
+from training import local, locks, slurm
+from training.placement import Placement
+from training.plan import plan
+from training.recipe import Recipe
+from training.runs import Activity, Run
+
+_RESERVE_BYTES = 2**18
+
+
+class Executor(Protocol):
+    def launch(self, run: Run) -> None: ...
+    def activity(self, run: Run) -> Activity | None: ...
+    def stop(self, run: Run) -> None: ...
+
+
+def executor(run: Run) -> Executor:
+    """Told by the folder alone, so that a run whose records are damaged can still be stopped."""
+    return slurm if (run.path / "slurm").is_dir() else local
+
+
+def start(recipe: Recipe, placement: Placement) -> Run:
+    Workspace.current().permit("train")
+    plan(recipe)
+    if (folder := Path(recipe.model.base).expanduser()).is_dir():  # a worker has another current folder
+        recipe = recipe.model_copy(
+            update={"model": recipe.model.model_copy(update={"base": str(folder.absolute())})}
+        )
+    with Run.create(recipe, placement) as run:
+        try:
+            if placement.executor == "slurm":
+                (run.path / "slurm").mkdir()
+            _launch(run)
+        except InputError:
+            discard(run.path)
+            raise
+    return run
+
+
+def resume(run: Run) -> bool:
+    """Carry on from the last saved state. Returns False if the run is done or at work already."""
+    with _controlling(run, "resume a run"):
+        if run.is_finished or executor(run).activity(run):
+            return False
+        run.cancelled.unlink(missing_ok=True)
+        for job in run.jobs:
+            run.drop_note("failure", job)
+        _launch(run)
+        return True
+
+
+def cancel(run: Run) -> bool:
+    """Returns once the worker has saved its state and gone, or False if none was at work."""
+    with _controlling(run, "cancel a run"):
+        return _stop(run)
+
+
+def delete(run: Run) -> None:
+    with _controlling(run, "delete a run"):
+        _stop(run)
+        hidden = run.path.rename(run.path.with_name(DRAFT + run.id))  # so that nobody sees half a run
+    discard(hidden)
+
+
+def _launch(run: Run) -> None:
+    run.reserve.write_bytes(bytes(_RESERVE_BYTES))
+    executor(run).launch(run)
+
+
+def _stop(run: Run) -> bool:
+    if not executor(run).activity(run):
+        return False
+    run.cancelled.touch()
+    executor(run).stop(run)
+    if executor(run).activity(run):
+        raise InputError(f"{run.id} has been told to stop, but is still at work. Try again in a moment.")
+    return True
+
+
+@contextmanager
+def _controlling(run: Run, action: str) -> Iterator[None]:
+    Workspace.current().permit(action)
+    try:
+        with locks.hold(run.lock("control")):
+            run.lock("control").touch()  # tells `status` that what it remembers of Slurm is out of date
+            yield
+    except FileNotFoundError as error:
+        problem = (
+            f"is damaged: it has no {Path(error.filename).name}" if run.path.exists() else "has been deleted"
+        )
+        raise InputError(f"{run.id} {problem}.") from error

@@ -1,0 +1,61 @@
+"""Working a run on this machine: one detached worker, which outlives whatever started it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from interp.workspace import WORKSPACE_VARIABLE, Workspace
+from training import locks, slots
+from training.runs import Activity, Run
+
+_SECONDS_TO_SAVE = 30
+# The shell leaves at once, so the worker is nobody's child.
+_DETACH = ("/bin/sh", "-c", 'nice -n 19 "$@" >&2 & echo $!', "sh")
+
+
+def launch(run: Run) -> None:
+    with (
+        locks.hold(run.lock("worker")) as alive,
+        slots.take_ticket(run.placement.slot) as ticket,
+        run.log.open("ab") as log,
+    ):
+        run.drop_note("worker")
+        started = subprocess.run(
+            [*_DETACH, sys.executable, "-P", "-m", "training.worker", run.path, Path(ticket.name).stem],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=run.path,
+            env=os.environ | {WORKSPACE_VARIABLE: str(Workspace.current().root)},
+            pass_fds=(alive.fileno(), ticket.fileno()),
+            start_new_session=True,
+            check=True,
+        )
+        run.write_note("worker", {"pid": int(started.stdout), "host": socket.gethostname()})
+
+
+def activity(run: Run) -> Activity | None:
+    if not locks.is_held(run.lock("worker")):
+        return None
+    return Activity(running=locks.is_held(run.lock("working")), pid=_pid(run))
+
+
+def stop(run: Run) -> None:
+    """Returns when the worker is gone. On another machine it goes once it has seen the run's cancel mark."""
+    for sign in (signal.SIGTERM, signal.SIGKILL):
+        if activity(run) and (pid := _pid(run)):
+            with suppress(ProcessLookupError):
+                os.kill(pid, sign)
+        deadline = time.monotonic() + _SECONDS_TO_SAVE
+        while activity(run) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _pid(run: Run) -> int | None:
+    note = run.note("worker")
+    return note["pid"] if note.get("host") == socket.gethostname() else None

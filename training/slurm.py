@@ -1,0 +1,129 @@
+"""Working a run on a Slurm cluster: a Slurm job for each of its jobs, all under the run's name."""
+
+import getpass
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from interp.checkpoints import find
+from interp.errors import InputError
+from interp.workspace import WORKSPACE_VARIABLE, Workspace
+from training import worker
+from training.graph import BASE, Job
+from training.runs import Activity, Run
+
+_SECONDS_TO_SAVE = 90
+
+
+def launch(run: Run) -> None:
+    """A stage's seeds go as one array, and each waits for its own seed of the stage before."""
+    try:
+        import submitit
+    except ImportError as error:
+        raise InputError("Slurm needs the extra of that name: pip install '.[slurm]'.") from error
+    if not shutil.which("sbatch"):
+        raise InputError("This machine has no sbatch. Start the run on a login node of the cluster.")
+    if not run.is_done(BASE):
+        find(run.recipe.model.base, weights=not run.recipe.model.scratch)  # a node may not reach the hub
+    stages: dict[tuple[str, ...], list[Job]] = defaultdict(list)
+    for job in run.jobs:
+        stages[job.stages] += [] if run.is_done(job) else [job]
+    conditions: dict[Job | None, str] = {}  # what a job's children wait for
+    try:
+        for jobs in stages.values():
+            # After an interruption, some seeds of a stage may have to wait and others not.
+            for condition in dict.fromkeys(conditions.get(job.parent) for job in jobs):
+                array = [job for job in jobs if conditions.get(job.parent) == condition]
+                executor = submitit.SlurmExecutor(
+                    run.path / "slurm", python=f"{shlex.quote(sys.executable)} -P"
+                )
+                executor.update_parameters(**_parameters(run, array[0]), dependency=condition)
+                with submitit.helpers.clean_env():  # the app itself may be running in an allocation
+                    sent = executor.map_array(
+                        work_on, [str(run.path)] * len(array), [job.name for job in array]
+                    )
+                kind = "aftercorr" if len(array) > 1 else "afterok"
+                conditions |= dict.fromkeys(array, f"{kind}:{sent[0].job_id.partition('_')[0]}")
+    except submitit.core.utils.FailedJobError as error:
+        if conditions:
+            stop(run)
+        raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from error
+
+
+def _parameters(run: Run, job: Job) -> dict[str, Any]:
+    placement, log = run.placement, str(run.log)
+    variables = {WORKSPACE_VARIABLE: str(Workspace.current().root), "SUBMITIT_LOG_LEVEL": "WARNING"}
+    return {
+        "job_name": run.id,
+        "partition": placement.partition,
+        "account": placement.account,
+        "time": placement.minutes,
+        "cpus_per_task": placement.threads,
+        "gres": f"gpu:{placement.gpus}" if placement.gpus and job != BASE else None,
+        "mem": f"{placement.memory_gb}G" if placement.memory_gb else None,
+        "signal_delay_s": min(_SECONDS_TO_SAVE, placement.minutes * 15),
+        "setup": [f"export {name}={shlex.quote(value)}" for name, value in variables.items()],
+        "stderr_to_stdout": True,
+        "srun_args": ["--output", log, "--open-mode=append"],
+        "additional_parameters": {
+            "output": log,
+            "chdir": str(run.path),
+            "kill-on-invalid-dep": "yes",
+            "requeue": True,
+        },
+    }
+
+
+def work_on(path: str, name: str) -> None:
+    """Runs on a node. Slurm sends SIGTERM to pre-empt or cancel, and SIGUSR2 before the time limit."""
+    worker.start_logging()
+    run, stopped, signals = Run(Path(path)), threading.Event(), (signal.SIGTERM, signal.SIGUSR2)
+    job = next(job for job in run.jobs if job.name == name)
+    for sign in signals:
+        signal.signal(sign, lambda *_: stopped.set())
+    worker.perform(run, job, stopped, signals, sharers=None)
+    if run.is_done(job):
+        return
+    if stopped.is_set() and not run.cancelled.exists():
+        own = os.environ["SLURM_JOB_ID"]
+        if "SLURM_ARRAY_JOB_ID" in os.environ:  # the last task's plain id stands for the whole array
+            own = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
+        # In any other state Slurm has already requeued the job, or somebody has cancelled it.
+        if _ask("squeue", "--noheader", "--jobs", own, "--format", "%T").strip() == "RUNNING":
+            worker.log.info("%s: going back into the queue", name)
+            _ask("scontrol", "requeue", own)
+    sys.exit(1)
+
+
+def activity(run: Run) -> Activity | None:
+    lines = _ask("squeue", "--noheader", *_jobs_of(run), "--format", "%T %r").splitlines()
+    states = {line.split()[0] for line in lines if "DependencyNeverSatisfied" not in line}
+    return Activity(running=bool(states & {"RUNNING", "COMPLETING"})) if states else None
+
+
+def stop(run: Run) -> None:
+    _ask("scancel", *_jobs_of(run))
+    deadline = time.monotonic() + _SECONDS_TO_SAVE
+    while activity(run) and time.monotonic() < deadline:
+        time.sleep(0.5)
+
+
+def _jobs_of(run: Run) -> list[str]:
+    return ["--user", getpass.getuser(), "--name", run.id]
+
+
+def _ask(*command: str) -> str:
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+    except subprocess.CalledProcessError as error:
+        raise InputError(f"Slurm does not answer: {' '.join(error.stderr.split())}") from error
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise InputError(f"Slurm cannot be asked from this machine: {error}.") from error

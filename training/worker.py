@@ -1,0 +1,122 @@
+"""A worker process. Locally it waits for a slot and works a whole run; under Slurm it works one job.
+
+torch is imported only once there is work to do, so a long queue costs next to no memory.
+"""
+
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from interp.errors import InputError
+from interp.storage import DRAFT, discard
+from training import locks, slots
+from training.graph import BASE, Job
+from training.runs import Run
+
+log = logging.getLogger("recallscope")
+
+_CAUSES = {
+    ("No space left on device", "Disk quota exceeded", "File too large"): (
+        "The disk is full. Make room, then resume the run."
+    ),
+    ("MemoryError", "out of memory", "allocate memory", "bad_alloc"): (
+        "Out of memory. Free some and resume the run, or clone it with fewer training.rows."
+    ),
+    ("FloatingPointError",): "Training diverged. Clone the run with a lower training.rate.",
+}
+
+
+def start_logging() -> None:
+    """Standard error is the run's log."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = logging.raiseExceptions = False
+
+
+def perform(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], sharers: int | None) -> None:
+    """Work a job to its end, to a failure, which is recorded, or until one of `signals` sets `stop`."""
+    try:
+        run.file(job, "").mkdir(parents=True, exist_ok=True)
+        with locks.hold(run.lock("job", job)):
+            if run.is_done(job):
+                return
+            run.drop_note("progress", job)
+            _clear_drafts(run, job)
+            _work(run, job, stop, signals, sharers)
+    except Exception as error:
+        run.reserve.unlink(missing_ok=True)
+        run.write_note("failure", {"cause": (found := cause(error))}, job)
+        log.error("%s: failed. %s", job.name, found, exc_info=not isinstance(error, InputError))
+
+
+def cause(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    told = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+    advice = next((text for signs, text in _CAUSES.items() if any(sign in told for sign in signs)), None)
+    return f"{advice} ({told})" if advice else told
+
+
+def _work(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], sharers: int | None) -> None:
+    from training import work
+
+    device = work.set_up(run, job, sharers)
+    log.info("%s: started on %s", job.name, device)
+    if job == BASE:
+        work.make_base(run)
+    else:
+        stage = work.StageWork(run, job, device)
+        # Until now there was nothing to save, and a signal could end the process at once.
+        before = {sign: signal.signal(sign, lambda *_: stop.set()) for sign in signals}
+        try:
+            stage.train(lambda: stop.is_set() or run.cancelled.exists())
+        finally:
+            for sign, handler in before.items():
+                signal.signal(sign, handler)
+    log.info("%s: %s", job.name, "done" if run.is_done(job) else "stopped")
+
+
+def _clear_drafts(run: Run, job: Job) -> None:
+    """What a worker left that was killed in the middle of a save. Other jobs may be saving now."""
+    model, unique = run.model(job), "?" * 8
+    for draft in (
+        *run.file(job, "").glob(f"{DRAFT}*"),
+        *model.parent.glob(f"{DRAFT}{unique}-{model.name}"),
+        *model.parent.glob(f"{DRAFT}{unique}-{model.name}@*"),
+    ):
+        discard(draft)
+
+
+def work_locally(run: Run, ticket: int) -> None:
+    """A job that fails holds up only those that start from its model."""
+    with suppress(
+        OSError
+    ):  # Linux weighs sessions against each other before it looks at a process's niceness
+        Path("/proc/self/autogroup").write_text("19")
+    device, stop = run.placement.slot, threading.Event()
+    if not slots.has_slot(device, ticket):
+        log.info("Waiting for a slot on %s", device)
+    while not (slots.has_slot(device, ticket) or run.cancelled.exists()):
+        time.sleep(0.2)
+    with locks.hold(run.lock("working")):
+        for job in run.jobs:
+            if stop.is_set() or run.cancelled.exists():
+                break
+            if not run.is_done(job) and (job.parent is None or run.is_done(job.parent)):
+                perform(run, job, stop, [signal.SIGTERM], slots.slots(device))
+        # The launcher's locks last until the process ends, and this one must not go before them.
+        logging.shutdown()
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    start_logging()
+    work_locally(Run(Path(sys.argv[1])), int(sys.argv[2]))
