@@ -45,7 +45,9 @@ class LensBackend:
     def __init__(self, folder: str, network: Any, tokenizer: Any) -> None:
         """Takes `network` and `tokenizer` over, and changes both for good."""
         accepted = inspect.signature(network.forward).parameters
-        self.can_pad = "position_ids" in accepted
+        # A padding token attends to nothing. Its softmax, which many models take in float32, is NaN when
+        # the mask's least value becomes minus infinity: on the way there from float64, or in float16's sum.
+        self.can_pad = "position_ids" in accepted and network.dtype in (torch.float32, torch.bfloat16)
         self.can_cache = "past_key_values" in accepted
         self._last_only = {"logits_to_keep": 1} if "logits_to_keep" in accepted else {}
         self.device: torch.device = network.device

@@ -52,7 +52,8 @@ def _bind(model: Model, prompts: Sequence[Prompt], one: Intervention, others: Se
         return [Edit(site, place, "replace", torch.zeros(width)) for place in places]
     if one.operation == "mean" or one.operation == "resample":
         donors = [model.prompt(text) for text in one.over] or others
-        if len({donor.tokens for donor in donors}) < 2:
+        distinct = {donor.tokens for donor in donors}
+        if any(distinct == {prompt.tokens} for prompt in prompts):
             raise InputError(
                 f"{one.operation.capitalize()} ablation draws on other prompts, and there is only one. "
                 "Ask two or more, name some with `over`, or use zero ablation."
@@ -64,7 +65,7 @@ def _bind(model: Model, prompts: Sequence[Prompt], one: Intervention, others: Se
         drawn = [states[_draw(prompt, donors, one.seed)] for prompt in prompts]
         return [_resampled(site, *case) for case in zip(prompts, places, drawn, strict=True)]
     assert one.vector is not None
-    lengths = {len(one.vector), *([len(one.matrix), *map(len, one.matrix)] if one.matrix else [])}
+    lengths = {len(one.vector), *([] if one.matrix is None else [len(one.matrix), *map(len, one.matrix)])}
     if wrong := lengths - {width}:
         source = f", from {one.origin[0]}," if one.origin else ""
         raise InputError(

@@ -52,8 +52,13 @@ class Direction:
         """Write a safetensors file: the tensor `vector`, and the rest as JSON in its metadata."""
         record = {"format": FORMAT, **asdict(self)}
         vector = np.array(record.pop("vector"), dtype=np.float32)
-        with atomic(Path(path)) as draft:
-            draft.write_bytes(save({"vector": vector}, {"recallscope": json.dumps(record)}))
+        try:
+            with atomic(Path(path)) as draft:
+                draft.write_bytes(save({"vector": vector}, {"recallscope": json.dumps(record)}))
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {path}: {error.strerror}. Give another path for the file."
+            ) from error
 
     @classmethod
     def load(cls, path: str | Path) -> Direction:
@@ -61,7 +66,8 @@ class Direction:
             with safe_open(path, "numpy") as file:
                 record = parse_record(file.metadata()["recallscope"], FORMAT, path)
                 vector = tuple(file.get_tensor("vector").tolist())
-            return cls(vector=vector, **record | {"subjects": tuple(record["subjects"])})
+            record["subjects"] = tuple(record["subjects"])
+            return cls(vector=vector, **record)
         except FileNotFoundError as error:
             raise InputError(f"There is no saved direction at {path}.") from error
         except (OSError, SafetensorError, KeyError, TypeError) as error:

@@ -56,11 +56,7 @@ def _require_room(model: Model, row: Row) -> None:
             f"The prompt is too long: it has {len(row.tokens)} tokens{answer}, and {model.name} reads at "
             f"most {shape.context}. Shorten it by {excess} tokens."
         )
-    if max(row.tokens) >= shape.vocabulary:
-        raise InputError(
-            f"The prompt holds a token that {model.name} has no embedding for. After adding tokens to a "
-            "tokenizer, call resize_token_embeddings and save the model again."
-        )
+    model.require_embedded(row.tokens, "The prompt")
 
 
 def _batches(model: Model, rows: Sequence[Row]) -> Iterator[list[int]]:

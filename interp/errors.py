@@ -21,6 +21,16 @@ def require_choice(what: str, value: object, choices: Iterable[object]) -> None:
         raise InputError(f"Unknown {what} {value!r}. Choose from: {listing(allowed, most=20)}.")
 
 
+def require_seed(seed: int) -> None:
+    if seed < 0:
+        raise InputError(f"The seed is {seed}. Give a whole number, 0 or more.")
+
+
+def gist(error: Exception) -> str:
+    """The first line of another library's error."""
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+
+
 def explain(error: ValidationError) -> str:
     """Pydantic's findings as one line, each with the field that it is about."""
     findings = []

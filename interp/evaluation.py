@@ -12,7 +12,7 @@ from interp.binding import bind
 from interp.engine import collect
 from interp.errors import InputError
 from interp.facts import Fact, as_facts
-from interp.forms import Form, as_form, default_forms
+from interp.forms import Form, as_forms, default_forms
 from interp.interventions import Intervention
 from interp.models import Model
 from interp.provenance import stamp
@@ -38,10 +38,10 @@ def evaluate(
     the last three cannot tell the two apart.
     """
     facts = as_facts(facts)
-    named = default_forms(facts) if forms is None else [forms] if isinstance(forms, str | Form) else forms
+    named = as_forms(default_forms(facts) if forms is None else forms, facts)
     if not named:
         raise InputError("There are no forms to ask in. Name at least one, such as statement.")
-    asked = {form.name: ask(model, facts, form, match) for form in (as_form(form, facts) for form in named)}
+    asked = {form.name: ask(model, facts, form, match) for form in named}
     cases = [
         (name, question, pool, edits)
         for name, questions in asked.items()

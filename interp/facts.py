@@ -40,7 +40,9 @@ class Fact:
             if not isinstance(value, str) or not value.strip():
                 raise InputError(f"A fact's {name} must be text that is not empty, not {value!r}.")
             object.__setattr__(self, name, value.strip())
-        object.__setattr__(self, "aliases", tuple(filter(None, map(str.strip, self.aliases))))
+        aliases: str | tuple[str, ...] = self.aliases
+        listed = [aliases] if isinstance(aliases, str) else aliases
+        object.__setattr__(self, "aliases", tuple(filter(None, map(str.strip, listed))))
 
     @property
     def answers(self) -> tuple[str, ...]:

@@ -1,7 +1,7 @@
 """Request forms: the templates that turn a fact into a prompt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from interp.errors import InputError, listing
@@ -105,3 +105,13 @@ def as_form(form: str | Form, facts: Iterable[Fact] = ()) -> Form:
         f"{form!r} is neither a form's name nor a template with {{subject}}. Write one such as "
         f"'The capital of {{subject}} is', or choose from: {listing([*own, *FORMS], most=30)}."
     )
+
+
+def as_forms(forms: str | Form | Iterable[str | Form], facts: Sequence[Fact]) -> list[Form]:
+    """One form or several, each once. A result tells them apart by name."""
+    given = [forms] if isinstance(forms, str | Form) else forms
+    found = list(dict.fromkeys(as_form(form, facts) for form in given))
+    names = [form.name for form in found]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise InputError(f"Two different forms are named {listing(repeated)}. Rename one.")
+    return found

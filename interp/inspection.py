@@ -56,7 +56,7 @@ def logit_lens(
     """By layer, the token that the state would give if it were the last layer's, and how an answer fares."""
     encoded = model.prompt(prompt)
     row = Row(encoded.tokens, bind(model, [encoded], interventions)[0], read_at=encoded.index(position))
-    tracked = {} if answer is None else {"answer": model.tokenizer.answer(encoded, answer)[0]}
+    tracked = {} if answer is None else {"answer": model.answer(encoded, answer)[0]}
     return stamp(read_lens(model, [row], tracked)[0], model, interventions)
 
 
@@ -104,7 +104,7 @@ def attention(
 
 
 def pattern_frame(model: Model, row: Row, layer: int, head: int | None) -> pd.DataFrame:
-    model.sites("head", [layer], head)
+    ((_, layer, head),) = model.sites("head", [layer], head)
     reading = replace(row, reads=(Site("pattern", layer),))
     (pattern,) = collect(model, [reading], lambda _, outcome: outcome.states[0].tolist())
     pieces = model.tokenizer.pieces(row.tokens)

@@ -8,7 +8,7 @@ from typing import get_args
 
 from interp.backend import LensBackend
 from interp.checkpoints import Checkpoint, find
-from interp.errors import InputError, require_choice
+from interp.errors import InputError, gist, require_choice
 from interp.facts import Facts
 from interp.interventions import Component, Site
 from interp.pretrained import pick_device, read_network, read_tokenizer
@@ -28,15 +28,20 @@ class Model:
         self.lock = threading.Lock()
         with _LOADING:
             network = read_network(checkpoint, dtype, allow_pickle=allow_pickle, attn_implementation="eager")
+            if not getattr(network.config, "is_causal", True):
+                raise InputError(
+                    f"{self.name} is not causal: its tokens attend to later ones (is_causal is false in "
+                    "its config.json). Choose a causal language model."
+                )
             pretrained = read_tokenizer(checkpoint)
             ends = network.generation_config.eos_token_id
             ends = [*(ends if isinstance(ends, list) else [ends]), pretrained.eos_token_id]
             folder = str((checkpoint.adapter_base or checkpoint).path)
             try:
                 self.backend = LensBackend(folder, network.to(self.device), copy.deepcopy(pretrained))
-            except (ValueError, AttributeError, KeyError, NotImplementedError) as error:
+            except (ValueError, AttributeError, KeyError, NotImplementedError, AssertionError) as error:
                 raise InputError(
-                    f"TransformerLens cannot hook {self.name}, a {type(network).__name__}: {error}"
+                    f"TransformerLens cannot hook {self.name}, a {type(network).__name__}: {gist(error)}"
                 ) from error
         self.tokenizer = Tokenizer(pretrained)
         self.end_tokens = frozenset(token for token in ends if token is not None)
@@ -58,6 +63,19 @@ class Model:
     def prompt(self, prompt: str | Prompt) -> Prompt:
         return prompt if isinstance(prompt, Prompt) else self.tokenizer.prompt(prompt)
 
+    def answer(self, prompt: Prompt, answer: str) -> tuple[int, ...]:
+        """The tokens of an answer as it would follow the prompt."""
+        tokens = self.tokenizer.answer(prompt, answer)
+        self.require_embedded(tokens, f"The answer {answer!r}")
+        return tokens
+
+    def require_embedded(self, tokens: Iterable[int], what: str) -> None:
+        if max(tokens) >= self.backend.shape.vocabulary:
+            raise InputError(
+                f"{what} holds a token that {self.name} has no embedding for. After adding tokens to a "
+                "tokenizer, call resize_token_embeddings and save the model again."
+            )
+
     def sites(
         self, component: Component, layers: Iterable[int] | None = None, head: int | None = None
     ) -> list[Site]:
@@ -66,16 +84,19 @@ class Model:
         first = 0 if component == "residual" else 1
         if head is not None and component != "head":
             raise InputError(f"A head's number goes with the component head, not with {component}.")
-        if head is not None and not 0 <= head < self.heads:
+        if head is not None and head not in range(self.heads):
             raise InputError(f"{self.name} has no head {head}. Choose from 0 to {self.heads - 1}.")
         chosen = list(range(first, self.layers + 1) if layers is None else dict.fromkeys(layers))
-        for layer in chosen or [None]:
+        if not chosen:
+            raise InputError(f"Give at least one layer, from {first} to {self.layers}.")
+        for layer in chosen:
             if layer not in range(first, self.layers + 1):
                 raise InputError(
                     f"Layer {layer} is out of range for the {component} site of {self.name}. Choose from "
                     f"{first} to {self.layers}: 0 is the embedding output, and k the output of block k."
                 )
-        return [Site(component, layer, head) for layer in chosen]
+        # A row of a result holds NumPy's numbers.
+        return [Site(component, int(layer), None if head is None else int(head)) for layer in chosen]
 
     def width_at(self, site: Site) -> int:
         return self.backend.shape.head_width if site.component == "head" else self.width

@@ -14,7 +14,8 @@ def apply(operation: Operation, state: Tensor, vector: Tensor, matrix: Tensor | 
         case "add":
             return state + vector
         case "project_out":
-            unit = torch.nn.functional.normalize(vector.float(), dim=-1).to(state.dtype)
+            exact = vector.to(torch.promote_types(vector.dtype, torch.float32))
+            unit = torch.nn.functional.normalize(exact, dim=-1).to(state.dtype)
             return state - (state * unit).sum(-1, keepdim=True) * unit
         case "map":
             assert matrix is not None

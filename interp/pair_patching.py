@@ -68,7 +68,7 @@ def _cases(
 def _case(model: Model, pair: Pair, mode: Mode) -> _Case:
     """Answer and foil are compared at their first different token; those before it join both prompts."""
     clean, corrupt = model.prompt(pair.clean), model.prompt(pair.corrupt)
-    answer, foil = (model.tokenizer.answer(clean, text) for text in (pair.answer, pair.foil))
+    answer, foil = (model.answer(clean, text) for text in (pair.answer, pair.foil))
     fork = next((i for i, (a, b) in enumerate(zip(answer, foil, strict=False)) if a != b), None)
     if fork is None:
         raise InputError(
@@ -197,7 +197,7 @@ def inspect_cell(
         raise InputError("A cell is a layer and either a position or a head.")
     cases = _cases(model, pairs, mode, interventions)
     require_choice("pair", pair, range(len(cases)))
-    case = cases[pair]
+    case = cases[int(pair)]
     (site,) = model.sites(component if head is None else "head", [layer], head)
     positions = list(case.links)
     if position is not None:
@@ -218,7 +218,7 @@ def inspect_cell(
     elif show == "lens":
         frames = read_lens(model, list(rows.values()), {"answer": case.answer, "foil": case.foil})
     else:
-        reader = layer if site.component in ("head", "attention") else min(layer + 1, model.layers)
+        reader = min(site.layer + (site.component not in ("head", "attention")), model.layers)
         frames = [pattern_frame(model, row, reader, head) for row in rows.values()]
     frame = pd.concat(frames, keys=list(rows), names=["run"]).reset_index("run").reset_index(drop=True)
     return stamp(frame, model, interventions)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import get_args
+from typing import cast, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from interp.binding import bind, read
-from interp.errors import InputError, require_choice
+from interp.errors import InputError, listing, require_choice, require_seed
 from interp.facts import Fact, Facts, as_facts
 from interp.forms import Form, as_form
 from interp.interventions import Component, Intervention, Site
@@ -53,10 +53,11 @@ def patch(
     forms for the reverse patch. `baseline` is the accuracy unpatched, and `source_answer` how often the
     other fact's answer comes out. `only_known` keeps the facts that `source_form` gets right.
     """
+    require_seed(seed)
     facts = everyone = as_facts(facts)
     form, source_form = as_form(form, facts), as_form(source_form, facts)
     donor_model, sites = source_model or model, model.sites(component, layers, head)
-    sources = list(dict.fromkeys([sources] if isinstance(sources, str) else sources))
+    sources = list(dict.fromkeys([cast(Source, sources)] if isinstance(sources, str) else sources))
     _check(model, donor_model, sites[0], sources)
     stack = interventions if donor_model is model else ()
     notes = [] if donor_model is model else [f"The patched states come from {donor_model.name}."]
@@ -69,10 +70,9 @@ def patch(
     prompts = [question.prompt for question in questions]
     edits = bind(model, prompts, interventions)
 
-    def states_of(donors: Sequence[Prompt]) -> Tensor:  # [fact, layer, width]
-        # A prompt without the subject has nothing in common with the target but its end.
-        free = any(donor.subject is None for donor in donors)
-        usable = [one for one in stack if not (free and one.position == "subject")]
+    def states_of(donors: Sequence[Prompt], *, free: bool) -> Tensor:  # [fact, layer, width]
+        # A prompt that is free of the facts has nothing in common with the target but its end.
+        usable = [one for one in stack if not free or donors[0].has(one.position)]
         own = bind(donor_model, donors, usable, reference=prompts)
         return torch.stack(read(donor_model, donors, sites, "last" if free else position, own))
 
@@ -80,13 +80,14 @@ def patch(
     rivals = ask(model, others, form, match)
     cases, rows = [], []
     for source in sources:
+        free = False
         if source in ("subject-free", "prompt"):
-            donors = _given(donor_model, facts, SUBJECT_FREE if source == "subject-free" else source_prompt)
+            donors, free = _given(donor_model, facts, source_prompt if source == "prompt" else SUBJECT_FREE)
         elif source == "relation":
             donors = fill(donor_model, _in_other_relation(model, facts, source_relation), source_form)
         else:
             donors = fill(donor_model, others if source == "other" else facts, source_form)
-        values = states_of(donors)
+        values = states_of(donors, free=free)
         for column, site in enumerate(sites):
             own = values[:, column]
             vectors = random_like(own, seed, site.layer) if source == "random" else own
@@ -120,7 +121,9 @@ def patch(
 
 
 def _check(model: Model, donor: Model, site: Site, sources: Sequence[str]) -> None:
-    for source in sources or [None]:
+    if not sources:
+        raise InputError(f"Name at least one source: {listing(get_args(Source))}.")
+    for source in sources:
         require_choice("source", source, get_args(Source))
     if site.component == "head" and site.head is None:
         raise InputError(f"Say which head to patch, from 0 to {model.heads - 1}.")
@@ -173,7 +176,10 @@ def _in_other_relation(model: Model, facts: Facts, relation: str | None) -> Fact
     )
 
 
-def _given(model: Model, facts: Facts, text: str | None) -> list[Prompt]:
+def _given(model: Model, facts: Facts, text: str | None) -> tuple[list[Prompt], bool]:
+    """Each fact's prompt, and whether it is one prompt for all."""
     if text is None:
         raise InputError("The source 'prompt' needs a prompt to take the state from (--source-prompt).")
-    return fill(model, facts, Form(text, text)) if "{subject}" in text else [model.prompt(text)] * len(facts)
+    if "{subject}" in text:
+        return fill(model, facts, Form(text, text)), False
+    return [model.prompt(text)] * len(facts), True

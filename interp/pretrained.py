@@ -7,7 +7,7 @@ import transformers
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from interp.checkpoints import Checkpoint
-from interp.errors import InputError, listing, require_choice
+from interp.errors import InputError, gist, listing, require_choice
 
 DTYPES = {
     "float32": torch.float32,
@@ -39,7 +39,7 @@ def read_tokenizer(checkpoint: Checkpoint) -> Any:
     try:
         return AutoTokenizer.from_pretrained(checkpoint.path, trust_remote_code=False)
     except Exception as error:  # a damaged file raises whatever its parser does
-        raise InputError(f"The tokenizer of {checkpoint.name} does not load: {_gist(error)}") from error
+        raise InputError(f"The tokenizer of {checkpoint.name} does not load: {gist(error)}") from error
 
 
 def read_network(checkpoint: Checkpoint, dtype: str, *, allow_pickle: bool = False, **options: Any) -> Any:
@@ -68,9 +68,15 @@ def read_network(checkpoint: Checkpoint, dtype: str, *, allow_pickle: bool = Fal
         )
     except Exception as error:
         raise InputError(
-            f"{checkpoint.name} does not load as a causal language model: {_gist(error)}"
+            f"{checkpoint.name} does not load as a causal language model: {gist(error)}"
         ) from error
     _require_all(checkpoint, [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])])
+    # A head for another task, or a mask that an old release saved, may be left over; the body's weights not.
+    body = f"{network.base_model_prefix}."
+    _require_used(
+        checkpoint,
+        [key for key in report["unexpected_keys"] if key.startswith(body) and key.endswith(".weight")],
+    )
     return network.eval()
 
 
@@ -83,8 +89,9 @@ def _merge(network: Any, adapter: Checkpoint) -> Any:
         wrapped = PeftModel(network, PeftConfig.from_pretrained(adapter.path))
         report = wrapped.load_adapter(adapter.path, "default")
     except Exception as error:
-        raise InputError(f"The adapter {adapter.name} does not fit its base: {_gist(error)}") from error
+        raise InputError(f"The adapter {adapter.name} does not fit its base: {gist(error)}") from error
     _require_all(adapter, report.missing_keys)
+    _require_used(adapter, [key for key in report.unexpected_keys if ".lora_" in key])
     return wrapped.merge_and_unload().eval()
 
 
@@ -97,5 +104,9 @@ def _require_all(checkpoint: Checkpoint, absent: list[str]) -> None:
         )
 
 
-def _gist(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+def _require_used(checkpoint: Checkpoint, unused: list[str]) -> None:
+    if unused:
+        raise InputError(
+            f"{len(unused)} weights of {checkpoint.name} have no place in its configuration, and would be "
+            f"dropped: {listing(sorted(unused), most=3)}. Save the model again with save_pretrained."
+        )

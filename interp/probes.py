@@ -13,9 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from threadpoolctl import ThreadpoolController
 
 from interp.activations import states
-from interp.errors import InputError, listing, require_choice
+from interp.errors import InputError, listing, require_choice, require_seed
 from interp.facts import Fact, Facts, as_facts
-from interp.forms import Form, as_form
+from interp.forms import Form, as_form, as_forms
 from interp.interventions import Intervention
 from interp.models import Model
 from interp.provenance import stamp
@@ -47,10 +47,11 @@ def probe(
     training half off, so that a constant offset between two forms does not count. `baseline` always guesses
     the commonest training label, and `shuffled` is the mean accuracy of probes fitted on shuffled labels.
     """
+    require_seed(seed)
     facts = as_facts(facts)
     require_choice("column", target, facts.to_frame().columns)
     fitted = as_form(form, facts)
-    tested = list(dict.fromkeys(as_form(one, facts) for one in test_forms)) or [fitted]
+    tested = as_forms(test_forms, facts) or [fitted]
     swept = [site.layer for site in model.sites("residual", layers)]
     tasks = {r: facts.where(relation=r) for r in facts.relations} if target == "answer" else {target: facts}
     rows, notes, refusals = [], [], []

@@ -51,7 +51,7 @@ def ask(model: Model, facts: Sequence[Fact], form: Form, match: Match) -> list[Q
     require_choice("match", match, get_args(Match))
     questions = []
     for fact, prompt in zip(facts, fill(model, facts, form), strict=True):
-        spelled = [model.tokenizer.answer(prompt, answer) for answer in fact.answers]
+        spelled = [model.answer(prompt, answer) for answer in fact.answers]
         budget = max(map(len, spelled)) + (REPLY_TOKENS if match == "contains" else 2)
         questions.append(Question(fact, prompt, spelled[0][0], budget, match, model.tokenizer))
     return questions

@@ -36,7 +36,8 @@ def is_settled(output: str, answers: Iterable[str]) -> bool:
 
 
 def _spellings(answers: Iterable[str]) -> set[str]:
-    return {spelling for answer in answers for spelling in (answer, unicodedata.normalize("NFC", answer))}
+    """An accent may be part of its letter, or a character of its own."""
+    return {s for a in answers for s in (a, unicodedata.normalize("NFC", a), unicodedata.normalize("NFD", a))}
 
 
 def _is_boundary(text: str, index: int) -> bool:

@@ -11,7 +11,7 @@ import torch
 from interp.activations import states
 from interp.binding import bind
 from interp.directions import Direction
-from interp.errors import InputError, listing, require_choice
+from interp.errors import InputError, listing, require_choice, require_seed
 from interp.facts import Fact, Facts, as_facts
 from interp.forms import Form, as_form
 from interp.interventions import Intervention, Site
@@ -36,7 +36,8 @@ def direction(
     interventions: Sequence[Intervention] = (),
 ) -> Direction:
     """The mean context state of `toward` less that of `away`: two forms of the facts, or two prompt lists."""
-    return _directions(model, Facts(facts or ()), toward, away, [layer], interventions)[0]
+    (site,) = model.sites("residual", [layer])
+    return _directions(model, Facts(facts or ()), toward, away, [site.layer], interventions)[0]
 
 
 def _directions(
@@ -87,11 +88,12 @@ def steer(
     A `saved` direction is used as it is, by default at its own layer. Projecting out has no strength.
     """
     require_choice("operation", operation, ("add", "project_out"))
+    require_seed(seed)
     facts = as_facts(facts)
     form, (selection, scored) = as_form(form, facts), facts.halves(seed)
-    swept = [
-        site.layer for site in model.sites("residual", [saved.layer] if saved and not layers else layers)
-    ]
+    if saved and layers is None:
+        layers = [saved.layer]
+    swept = [site.layer for site in model.sites("residual", layers)]
     if saved and toward is None and away is None:
         contrasts = [replace(saved, layer=layer) for layer in swept]
     elif not saved and toward is not None and away is not None:

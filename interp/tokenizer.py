@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from numbers import Real
 from typing import Any, Literal, TypeAlias
 
 import regex
@@ -13,6 +14,7 @@ Position: TypeAlias = Literal["last", "subject"] | int
 
 UNSPACED = r"\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _NO_SPACE_AFTER = regex.compile(rf"(?:[\s\p{{Ps}}\p{{Pi}}{UNSPACED}\uff00-\uff65]|(?<!\S)[\"'])\Z")
+_SURROGATE = regex.compile(r"\p{Cs}")
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Prompt:
     gap: str
     subject: int | None = None
 
+    def has(self, position: Position | Literal["all"]) -> bool:
+        if isinstance(position, str):
+            return position != "subject" or self.subject is not None
+        return -len(self.tokens) <= position < len(self.tokens)
+
     def index(self, position: Position) -> int:
         count = len(self.tokens)
         if position == "last":
@@ -34,14 +41,14 @@ class Prompt:
                     f"The prompt {self.text!r} has no known subject. Use the last token, or a token's index."
                 )
             return self.subject
-        if not isinstance(position, int):
+        if not isinstance(position, Real) or position % 1:  # a row of a result holds NumPy's numbers
             raise InputError(f"Unknown position {position!r}. Use last, subject or a token's index.")
         if not -count <= position < count:
             raise InputError(
                 f"Position {position} is outside the prompt {self.text!r}, which has {count} tokens. "
                 f"Use 0 to {count - 1}, or -1 to -{count} to count from the end."
             )
-        return position % count
+        return int(position) % count
 
 
 class Tokenizer:
@@ -67,6 +74,8 @@ class Tokenizer:
 
     def answer(self, prompt: Prompt, answer: str) -> tuple[int, ...]:
         """The tokens of an answer as it would follow the prompt."""
+        if not answer.strip():
+            raise InputError("The answer is empty. Type the text that should follow the prompt.")
         before = self._encode(prompt.text, False)[0]
         whole = self._encode(prompt.text + prompt.gap + answer.strip(), False)[0]
         if whole[: len(before)] == before and len(whole) > len(before):
@@ -78,15 +87,11 @@ class Tokenizer:
 
     def pieces(self, tokens: tuple[int, ...]) -> list[str]:
         """Each token as text, with the space that it starts with."""
-        texts = [self.decode((token,)) for token in tokens]
-        names = self.pretrained.convert_ids_to_tokens(list(tokens))
-        # SentencePiece drops the space of a token that is decoded alone.
-        return [
-            f" {text}" if name and name.startswith("▁") and not text.startswith(" ") else text
-            for text, name in zip(texts, names, strict=True)
-        ]
+        return [self.decode((token,)) for token in tokens]
 
     def _encode_anew(self, text: str, special: bool) -> tuple[tuple[int, ...], tuple[tuple[int, int], ...]]:
+        if _SURROGATE.search(text):  # what Python makes of a command line in another encoding
+            raise InputError(f"The text {text!r} is not valid Unicode. Give it in UTF-8.")
         fast = self.pretrained.is_fast  # only these know character offsets
         encoded = self.pretrained(
             text, add_special_tokens=special, return_offsets_mapping=fast, verbose=False
@@ -94,4 +99,7 @@ class Tokenizer:
         return tuple(encoded["input_ids"]), tuple(encoded["offset_mapping"]) if fast else ()
 
     def _decode_anew(self, tokens: tuple[int, ...]) -> str:
-        return str(self.pretrained.decode(list(tokens), clean_up_tokenization_spaces=False))
+        text = str(self.pretrained.decode(list(tokens), clean_up_tokenization_spaces=False))
+        first = self.pretrained.convert_ids_to_tokens(tokens[0]) if tokens else None
+        # SentencePiece drops the space of the first token that it decodes.
+        return f" {text}" if first and first.startswith("▁") and not text.startswith(" ") else text
