@@ -129,12 +129,13 @@ def shipped_models() -> list[Checkpoint]:
 
 
 def catalogue() -> list[Checkpoint]:
-    """The shipped models, then each finished arm of the workspace's runs as RUN/ARM, newest first."""
+    """The shipped models, then each finished model of the workspace's runs as RUN/ARM."""
     workspace = Workspace.current()
     if workspace.read_only:
         return shipped_models()
     cards = sorted(workspace.folder("runs").glob(f"[!.]*/models/[!.]*/{CARD}"), reverse=True)
-    return shipped_models() + [Checkpoint(f"{c.parents[2].name}/{c.parent.name}", c.parent) for c in cards]
+    finished = [card.parent for card in cards if "@" not in card.parent.name]
+    return shipped_models() + [Checkpoint(f"{path.parents[1].name}/{path.name}", path) for path in finished]
 
 
 def find(name: str | Path, *, allow_pickle: bool = False, weights: bool = True) -> Checkpoint:
@@ -147,6 +148,9 @@ def find(name: str | Path, *, allow_pickle: bool = False, weights: bool = True) 
     for folder in (workspace.folder("runs") / run / "models" / arm, Path(name).expanduser()):
         if name and any((folder / file).is_file() for file in ("config.json", "adapter_config.json")):
             return Checkpoint(name, folder.absolute())
+    for folder in (workspace.folder("runs") / name, Path(name).expanduser()):
+        if name and (folder / "run.json").is_file():
+            return _only_model(name, folder.absolute())
     known = [checkpoint.name for checkpoint in catalogue()]
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
     advice = (f"Did you mean {close[0]}? " if close else "") + (
@@ -163,6 +167,19 @@ def find(name: str | Path, *, allow_pickle: bool = False, weights: bool = True) 
             f"There is no model named {name!r} here, and Hugging Face gave none: it does not exist, is "
             f"gated, or cannot be reached ({type(error).__name__}). {advice}"
         ) from error
+
+
+def _only_model(name: str, run: Path) -> Checkpoint:
+    """A run stands for its model, if it has just the one."""
+    models = sorted(card.parent for card in run.glob(f"models/[!.]*/{CARD}"))
+    finished = [model for model in models if "@" not in model.name]
+    if len(finished) == 1:
+        return Checkpoint(f"{run.name}/{finished[0].name}", finished[0])
+    names = listing((f"{run.name}/{model.name}" for model in finished or models), most=6)
+    raise InputError(
+        f"{name} is a run. "
+        + (f"Name one of its models: {names}." if models else "It has no checkpoint yet.")
+    )
 
 
 @cache

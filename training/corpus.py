@@ -22,7 +22,8 @@ class Corpus:
 
 
 def taught(world: Facts, stage: Stage) -> Facts:
-    return Facts(fact for fact in world.where(split=stage.split) if fact.relation in stage.relations)
+    copies: dict[str, int] = {relation: stage.copies.get(relation, 1) for relation in stage.relations}
+    return Facts(fact for fact in world.where(split=stage.split) for _ in range(copies.get(fact.relation, 0)))
 
 
 def build(facts: Iterable[Fact], stage: Stage, tokenizer: Any, seed: int) -> Corpus:

@@ -2,10 +2,12 @@
 
 import pandas as pd
 
+from interp.checkpoints import Checkpoint
 from interp.storage import write_text
 from training.graph import Job
 from training.runs import Run
 
+CURVES = "curves.csv"
 COLUMNS = {"step": int, "metric": str, "form": str, "value": float}
 
 
@@ -22,12 +24,15 @@ def write_metrics(run: Run, job: Job, rows: list[tuple[int, str, str, float]]) -
     write_text(run.file(job, "metrics.csv"), table.to_csv(index=False, float_format="%.5g"))
 
 
-def curves(run: Run) -> pd.DataFrame:
-    """The metrics of every arm and seed, each through all its stages."""
-    arms = {tuple(chain): arm for arm, chain in run.recipe.arms.items()}
-    frames = [
-        read_metrics(run, part).assign(run=run.id, arm=arms[job.stages], seed=job.seed, stage=part.stages[-1])
-        for job in run.arms
-        for part in job.lineage
-    ]
-    return pd.concat(frames, ignore_index=True)
+def curves(run: Run, job: Job) -> pd.DataFrame:
+    """The metrics of every stage on the way to a job's model."""
+    stages = [read_metrics(run, part).assign(stage=part.stages[-1]) for part in job.lineage]
+    return pd.concat(stages, ignore_index=True)
+
+
+def save_curves(run: Run, job: Job, checkpoint: Checkpoint) -> None:
+    curves(run, job).to_csv(checkpoint.path / CURVES, index=False)
+
+
+def saved_curves(checkpoint: Checkpoint) -> pd.DataFrame:
+    return pd.read_csv(checkpoint.path / CURVES, dtype=COLUMNS, keep_default_na=False)

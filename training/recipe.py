@@ -89,6 +89,7 @@ class Shift(_Table):
 class Stage(Training):
     split: Literal["earlier", "target"]
     relations: Annotated[list[Literal["capital", "currency"]], Field(min_length=1)] = ["capital"]
+    copies: dict[Literal["capital", "currency"], PositiveInt] = {}  # of a relation's lines in each pass; else 1
     forms: Forms = ["statement"]
     shift: Shift | None = None
 

@@ -3,6 +3,7 @@
 import copy
 import logging
 import platform
+import shutil
 import time
 from collections.abc import Callable
 from importlib.metadata import version
@@ -19,7 +20,7 @@ from interp.storage import atomic
 from training import corpus
 from training.graph import BASE, Job
 from training.loop import Trainer
-from training.metrics import read_metrics, write_metrics
+from training.metrics import read_metrics, save_curves, write_metrics
 from training.networks import starting_network, write_base
 from training.runs import Run
 from training.shift import Shifter
@@ -116,6 +117,8 @@ class StageWork:
             config = copy.deepcopy(network.config)
             config.dtype, config.architectures = dtype, [type(network).__name__]
             config.save_pretrained(draft)
+            for file in draft.glob("*.safetensors"):  # written for their owner alone
+                shutil.copymode(draft / "config.json", file)
             self.tokenizer.save_pretrained(draft)
             (draft / "recipe.toml").write_text(self.run.recipe.to_toml(), encoding="utf-8")
             checkpoint = Checkpoint(job.name, draft)
@@ -128,6 +131,7 @@ class StageWork:
                 interp.evaluate(model, model.facts, self.run.recipe.evaluation_forms, each=True)
             )
             self._record(checkpoint)
+            save_curves(self.run, job, checkpoint)
 
     def _record(self, checkpoint: Checkpoint) -> None:
         step, each = self.job.start + self.trainer.step, checkpoint.saved_evaluation()

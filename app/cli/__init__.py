@@ -1,0 +1,72 @@
+"""The `recallscope` command. What a command needs is imported when it runs, so help comes at once."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from app.cli import analyses, runs
+from app.cli.options import WorkspaceOption
+from app.cli.output import complain
+from interp.errors import InputError
+
+cli = typer.Typer(
+    help="Has a language model stored a fact, and what decides whether it can get it out again?",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("recallscope"))
+        raise typer.Exit
+
+
+@cli.callback()
+def _before(
+    workspace: WorkspaceOption = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@cli.command()
+def serve(
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="By default the first free one from 8501.")
+    ] = None,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs --read-only.")] = "127.0.0.1",
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Offer only the shipped models; store nothing.")
+    ] = False,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Open the workbench."""
+    from app import server
+
+    server.serve(host, port, read_only=read_only, browser=not no_browser)
+
+
+cli.add_typer(analyses.commands)
+cli.command()(runs.train)
+cli.add_typer(runs.jobs, name="jobs")
+
+
+def main() -> None:
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    try:
+        cli(prog_name="recallscope")
+    except InputError as error:
+        complain(str(error))
+    except OSError as error:  # a full disk, or a workspace that cannot be written
+        complain(f"{error.strerror or error}" + (f": {error.filename}" if error.filename else "") + ".")

@@ -1,0 +1,295 @@
+"""The commands that look at models and facts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Option
+
+from app.cli import options
+from app.cli.options import (
+    Each,
+    Encoding,
+    Json,
+    Layers,
+    Match,
+    Position,
+    Relation,
+    Seed,
+    Split,
+    WorkspaceOption,
+    scoped,
+)
+from app.cli.output import say, show, watched
+from interp.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from app.views import Scope, View
+
+commands = typer.Typer()
+
+_FORM = "A form's name, or a template with {subject}."
+
+
+def _result(view: View) -> pd.DataFrame:
+    from app.results import result
+
+    with watched(view.scope.model):
+        return result(view)
+
+
+def _print(frame: pd.DataFrame, as_json: bool, hidden: Sequence[str] = ()) -> None:
+    for note in frame.attrs["notes"]:
+        say(f"Note: {note}")
+    show(frame.assign(dtype=frame.attrs["dtype"]).to_dict("records"), as_json, ["dtype", *hidden])
+
+
+def _refuse(reason: str, **given: Any) -> None:
+    """An option that would be ignored is a mistake."""
+    if used := [name for name, value in given.items() if value is not None and value is not False]:
+        raise InputError(f"--{used[0].replace('_', '-').rstrip('-')} {reason}.")
+
+
+@commands.command()
+def models(json: Json = False, workspace: WorkspaceOption = None) -> None:
+    """List the shipped models and those that you have trained."""
+    from interp.checkpoints import catalogue
+
+    show([{"name": one.name, "path": str(one.path)} for one in catalogue()], json)
+
+
+@commands.command()
+def facts(
+    file: Annotated[str, typer.Argument(help="A CSV file with the columns subject, relation and answer.")],
+    relation: Relation = None,
+    split: Split = None,
+    encoding: Encoding = "utf-8",
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Show a file's facts as they are read."""
+    from interp.facts import read_facts
+
+    show(
+        read_facts(file, encoding=encoding)
+        .where(relation=relation, split=split)
+        .to_frame()
+        .to_dict("records"),
+        json,
+    )
+
+
+@commands.command("eval")
+@scoped
+def evaluate(
+    scope: Scope,
+    form: Annotated[
+        list[str] | None, Option(help=f"{_FORM} Repeatable; by default the evaluation forms.")
+    ] = None,
+    match: Match = None,
+    each: Each = False,
+    json: Json = False,
+) -> None:
+    """Ask the facts in each form."""
+    _print(_result(scope.view("evaluate", forms=form, match=match, each=each)), json, ["shared_first_token"])
+
+
+@commands.command()
+@scoped
+def patch(
+    scope: Scope,
+    form: Annotated[str | None, Option(help=f"The form that is asked and patched. {_FORM}")] = None,
+    from_: Annotated[str | None, Option("--from", help="The form that the states come from.")] = None,
+    source: Annotated[
+        list[str] | None,
+        Option(
+            help="same, other, relation, subject-free, prompt or random. Repeatable; by default all but relation and prompt."
+        ),
+    ] = None,
+    source_prompt: Annotated[str | None, Option(help="For the source `prompt`.")] = None,
+    source_relation: Annotated[str | None, Option(help="For the source `relation`.")] = None,
+    source_model: Annotated[
+        str | None, Option(help="Read the states in another model of the same shape.")
+    ] = None,
+    only_known: Annotated[
+        bool, Option("--only-known", help="Keep the facts that --from gets right.")
+    ] = False,
+    layer: Layers = None,
+    component: Annotated[
+        Literal["residual", "attention", "mlp", "head"] | None, Option(help="By default residual.")
+    ] = None,
+    head: Annotated[int | None, Option(help="The head to patch in each layer, from 0.")] = None,
+    position: Position = None,
+    pairs: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Instead of facts, a CSV file of clean, corrupt, answer and foil."),
+    ] = None,
+    by: Annotated[
+        Literal["token", "head"] | None, Option(help="The map over --pairs; by default token.")
+    ] = None,
+    metric: Annotated[
+        Literal["logit_difference", "log_probability", "kl"] | None,
+        Option(help="For --pairs; by default the first."),
+    ] = None,
+    mode: Annotated[
+        Literal["restore", "break"] | None,
+        Option(help="Patch the corrupt run (the default), or the clean one."),
+    ] = None,
+    align: Annotated[
+        Literal["auto", "start", "end"] | None, Option(help="How prompts of unequal length line up.")
+    ] = None,
+    match: Match = None,
+    seed: Seed = 0,
+    each: Each = False,
+    json: Json = False,
+) -> None:
+    """Patch states between two forms of the facts, or between pairs of prompts."""
+    over_facts = {
+        "form": form,
+        "source_prompt": source_prompt,
+        "source_relation": source_relation,
+        "head": head,
+    }
+    over_facts |= {"source_model": source_model, "only_known": only_known, "match": match, "each": each}
+    if pairs:
+        from dataclasses import replace
+
+        from interp.pairs import read_pairs
+
+        _refuse(
+            "does not go with --pairs",
+            **over_facts,
+            from_=from_,
+            source=source,
+            layer=layer,
+            position=position,
+        )
+        _refuse("does not go with --by head", component=by == "head" and component not in (None, "head"))
+        read = [
+            replace(pair, alignment=align or "auto")
+            for pair in read_pairs(pairs, encoding=scope.facts.encoding)
+        ]
+        view = scope.view("patch_pairs", pairs=read, by=by, component=component, metric=metric, mode=mode)
+    else:
+        _refuse("goes with --pairs FILE", by=by, metric=metric, mode=mode, align=align)
+        if not (form and from_):
+            raise InputError("Say what to patch: --form list --from statement, or --pairs FILE.")
+        implied = [
+            name for name, value in (("prompt", source_prompt), ("relation", source_relation)) if value
+        ]
+        view = scope.view(
+            "patch",
+            **over_facts,
+            source_form=from_,
+            sources=[*(source or ()), *implied] or None,
+            layers=layer,
+            component=component or (None if head is None else "head"),
+            position=options.position(position),
+            seed=seed,
+        )
+    _print(_result(view), json)
+
+
+@commands.command()
+@scoped
+def steer(
+    scope: Scope,
+    form: Annotated[str, Option(help=f"The form that is asked and steered. {_FORM}")],
+    toward: Annotated[str | None, Option(help="The form that the direction points to.")] = None,
+    away: Annotated[str | None, Option(help="The form that it points away from.")] = None,
+    toward_prompt: Annotated[
+        list[str] | None, Option(help="Instead of --toward, a prompt. Repeatable.")
+    ] = None,
+    away_prompt: Annotated[list[str] | None, Option(help="Instead of --away, a prompt. Repeatable.")] = None,
+    saved: Annotated[
+        str | None, Option(metavar="DIRECTION", help="Instead of both, a saved direction's name or file.")
+    ] = None,
+    layer: Layers = None,
+    strength: Annotated[
+        list[float] | None, Option(help="In mean differences. Repeatable; by default 0.5, 1 and 2.")
+    ] = None,
+    operation: Annotated[
+        Literal["add", "project_out"], Option(help="What to do with the direction.")
+    ] = "add",
+    position: Annotated[
+        str | None, Option(help="last (the default), subject, all, or a token's index.")
+    ] = None,
+    save: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Keep the direction of the one --layer, or of the chosen one."),
+    ] = None,
+    match: Match = None,
+    seed: Seed = 0,
+    each: Each = False,
+    json: Json = False,
+) -> None:
+    """Add a direction at each layer and strength, beside a random one."""
+    from app import shelf
+    from app.views import as_direction
+
+    _refuse("does not go with its prompts", toward=toward_prompt and toward, away=away_prompt and away)
+    _refuse("does not go with --saved", save=saved and save)
+    _refuse("does not go with projecting out", strength=strength if operation == "project_out" else None)
+    sides: dict[str, Any] = {"toward": toward or toward_prompt, "away": away or away_prompt, "seed": seed}
+    view = scope.view(
+        "steer",
+        **sides,
+        form=form,
+        saved=shelf.find_direction(saved) if saved else None,
+        layers=layer,
+        strengths=strength,
+        operation=operation,
+        position=options.position(position),
+        match=match,
+    )
+    frame = _result(view.given(each=each))
+    if save:
+        summary = _result(view.given(each=False))
+        best = int(summary.loc[summary["chosen"].idxmax(), "layer"])  # type: ignore[arg-type]
+        path = shelf.keep_direction(as_direction(_result(scope.view("direction", **sides, layer=best))), save)
+        say(f"Saved the direction at layer {best} as {path.stem}: {path}")
+    _print(frame, json)
+
+
+@commands.command()
+@scoped
+def similarity(
+    scope: Scope,
+    form: Annotated[list[str] | None, Option(help=f"{_FORM} Give two.")] = None,
+    each: Annotated[bool, Option("--each", help="A row for each fact and layer.")] = False,
+    json: Json = False,
+) -> None:
+    """The cosine between two forms' context states, by layer."""
+    if len(form := form or []) != 2:
+        raise InputError("Name exactly two forms, as in --form statement --form list.")
+    _print(_result(scope.view("similarity", form=form[0], other_form=form[1], each=each)), json)
+
+
+@commands.command()
+@scoped
+def probe(
+    scope: Scope,
+    kind: Annotated[
+        Literal["linear"], Option(help="A logistic regression on each layer's state.")
+    ] = "linear",
+    form: Annotated[str, Option(help=f"The form to fit on. {_FORM}")] = "statement",
+    test_form: Annotated[
+        list[str] | None, Option(help="A form to score on. Repeatable; by default --form.")
+    ] = None,
+    target: Annotated[str, Option(help="The column of the facts to read off.")] = "answer",
+    centre: Annotated[bool, Option("--centre", help="Take each form's mean state off first.")] = False,
+    layer: Layers = None,
+    position: Position = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Fit a probe on half the subjects, and score it on the rest."""
+    where = {"layers": layer, "position": options.position(position)}
+    view = scope.view(
+        "probe", form=form, test_forms=test_form, target=target, centre=centre, seed=seed, **where
+    )
+    _print(_result(view), json)

@@ -1,0 +1,72 @@
+"""Rows go to standard output; everything else goes to standard error."""
+
+import json
+import math
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+import interp
+
+errors = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    errors.print(message)
+
+
+def complain(message: str) -> NoReturn:
+    say(f"Error: {message}")
+    sys.exit(1)
+
+
+def show(rows: Sequence[Mapping[Any, Any]], as_json: bool, hidden: Sequence[str] = ()) -> None:
+    """The table leaves out the `hidden` columns and the empty ones; JSON has them all."""
+    rows = [
+        {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
+        for row in rows
+    ]
+    if as_json:
+        print(json.dumps(rows))
+        return
+    names = [
+        n
+        for n in (rows[0] if rows else ())
+        if n not in hidden and any(row[n] not in (None, "") for row in rows)
+    ]
+    numeric = {name: any(type(row[name]) in (int, float) for row in rows) for name in names}
+    columns = [
+        Column(Text(name), justify="right" if numeric[name] else "left", no_wrap=True) for name in names
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*(Text(_cell(row[name])) for name in names))
+    Console(width=100_000).print(table)  # a cell is never cut short
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:z.3f}"
+    return "" if value is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def progress_bar(*columns: Any) -> Progress:
+    parts = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), *columns
+    return Progress(*parts, console=errors, transient=True, disable=not errors.is_terminal)
+
+
+@contextmanager
+def watched(description: str) -> Iterator[None]:
+    with progress_bar(TimeRemainingColumn()) as bar:
+        task = bar.add_task(description, total=None)
+        with interp.progress(lambda done, total: bar.update(task, completed=done, total=total)):
+            yield

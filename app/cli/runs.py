@@ -1,0 +1,225 @@
+"""The commands that start training and look after it. None of them imports torch."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+from rich.progress import TextColumn
+from typer import Option
+
+from app.cli.options import Json, WorkspaceOption
+from app.cli.output import complain, errors, progress_bar, say, show
+
+if TYPE_CHECKING:
+    from training.runs import Run
+    from training.status import Status
+
+jobs = typer.Typer()
+
+RunId = Annotated[str, typer.Argument(metavar="ID", help="A run's id, or a part that no other id has.")]
+_POLL_SECONDS = 0.3
+
+
+def train(
+    recipe: Annotated[str, typer.Argument(help="A built-in recipe (demo, smoke), or a TOML file.")],
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="Such as seed=1 or training.rate=1e-4. Repeatable."),
+    ] = None,
+    detach: Annotated[bool, Option("--detach", help="Return at once.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Print the jobs and what they need; start nothing.")
+    ] = False,
+    device: Annotated[str | None, Option(help="By default a GPU when there is one.")] = None,
+    threads: Annotated[
+        int | None, Option(min=1, help="CPU threads; by default all cores but one, at most 8.")
+    ] = None,
+    executor: Annotated[Literal["local", "slurm"], Option(help="Where the jobs run.")] = "local",
+    partition: Annotated[str | None, Option(help="Slurm: the partition.")] = None,
+    account: Annotated[str | None, Option(help="Slurm: the account to charge.")] = None,
+    gpus: Annotated[int | None, Option(min=0, help="Slurm: GPUs for each job; by default none.")] = None,
+    minutes: Annotated[
+        int | None,
+        Option(
+            "--time-limit",
+            min=1,
+            metavar="MINUTES",
+            help="Slurm: for each job, which is requeued if it needs more; by default 60.",
+        ),
+    ] = None,
+    memory_gb: Annotated[
+        int | None, Option("--memory", min=1, metavar="GB", help="Slurm: for each job.")
+    ] = None,
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Start a run. It carries on in the background, whatever becomes of this terminal."""
+    from app import quantities
+    from training import control
+    from training.placement import Placement
+    from training.plan import plan
+    from training.recipe import read_recipe
+
+    checked = read_recipe(recipe, settings or ())
+    cluster = {
+        "partition": partition,
+        "account": account,
+        "gpus": gpus,
+        "minutes": minutes,
+        "memory_gb": memory_gb,
+    }
+    placement = Placement.of(executor=executor, device=device, threads=threads, **cluster)
+    needs = plan(checked)
+    if dry_run:
+        show([asdict(step) for step in needs.steps], json)
+        say(quantities.cost(needs))
+        return
+    run = control.start(checked, placement)
+    if (free := shutil.disk_usage(run.path).free) < needs.disk_bytes:
+        say(
+            f"Note: the run needs about {quantities.size(needs.disk_bytes)}, and {quantities.size(free)} are free."
+        )
+    ended = None if detach else _follow(run)
+    show([{"id": run.id, "path": str(run.path)}], json)
+    if ended and ended.state != "done":
+        again = f" `recallscope jobs resume {run.id}` carries on from update {ended.step}."
+        complain(
+            f"The run failed. {ended.cause}"
+            if ended.state == "failed"
+            else f"The run was {ended.state}.{again}"
+        )
+
+
+def _follow(run: Run) -> Status:
+    """A bar on a terminal, and elsewhere a line for each tenth."""
+    from app.quantities import duration
+    from training.status import status
+
+    said = None
+    try:
+        with progress_bar(TextColumn("{task.fields[left]}")) as bar:
+            task = bar.add_task(run.id, total=None, left="")
+            while (now := status(run)).is_active:
+                doing = ", ".join(one.job.name for one in now.jobs if one.state == "running") or now.state
+                left = f"{duration(now.seconds_left)} left" if now.seconds_left else ""
+                bar.update(
+                    task, description=f"{run.id}: {doing}", completed=now.step, total=now.steps, left=left
+                )
+                if not errors.is_terminal and said != (said := (now.state, 10 * now.step // now.steps)):
+                    say(f"{run.id}: {now.state}, update {now.step} of {now.steps}" + f", {left}" * bool(left))
+                time.sleep(_POLL_SECONDS)
+    except KeyboardInterrupt:
+        say(f"The run carries on. `recallscope jobs cancel {run.id}` stops it.")
+        raise typer.Exit(130) from None
+    if now.state == "done":
+        say("Done. Its models: " + ", ".join(f"{run.id}/{job.name}" for job in run.arms))
+    return now
+
+
+def _show(found: list[Status], as_json: bool) -> None:
+    rows = [
+        {"id": one.run.id, "state": one.state, "step": one.step, "steps": one.steps, "pid": one.pid}
+        | {"seconds_left": None if one.seconds_left is None else round(one.seconds_left)}
+        | {"created": one.created, "path": str(one.run.path), "cause": one.cause}
+        for one in found
+    ]
+    show(rows, as_json, hidden=["created", "cause"])
+    for one in [] if as_json else found:
+        if one.cause:
+            say(f"{one.run.id}: {one.cause}")
+
+
+@jobs.callback(invoke_without_command=True)
+def list_runs(context: typer.Context, json: Json = False, workspace: WorkspaceOption = None) -> None:
+    """List the runs, or cancel, resume or delete one."""
+    from training.status import statuses
+
+    context.obj = json  # --json may come before the subcommand too
+    if context.invoked_subcommand is None:
+        if (found := statuses()) or json:
+            _show(found, json)
+        else:
+            say("There are no runs yet. Try `recallscope train smoke`.")
+
+
+@jobs.command()
+def cancel(context: typer.Context, id: RunId, json: Json = False, workspace: WorkspaceOption = None) -> None:
+    """Save a run's state and stop it."""
+    from training import control, runs, status
+
+    if not control.cancel(run := runs.find_run(id)):
+        say(f"{run.id} was not at work.")
+    _show([status.status(run)], json or context.obj)
+
+
+@jobs.command()
+def resume(context: typer.Context, id: RunId, json: Json = False, workspace: WorkspaceOption = None) -> None:
+    """Carry on from the last saved state, in the background."""
+    from training import control, runs, status
+
+    if not control.resume(run := runs.find_run(id)):
+        say(f"{run.id} is {'done' if run.is_finished else 'at work'} already.")
+    _show([status.status(run)], json or context.obj)
+
+
+@jobs.command()
+def logs(
+    context: typer.Context,
+    id: RunId,
+    follow: Annotated[bool, Option("--follow", "-f", help="Keep printing until the run stops.")] = False,
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Print a run's log."""
+    from training import runs, status
+
+    run, printed = runs.find_run(id), 0
+    as_json = json or context.obj
+    while True:
+        more, text = follow and status.status(run).is_active, run.read_log()
+        if not as_json:
+            print(text[printed:], end="", flush=True)
+        if not more:
+            break
+        printed = len(text)
+        time.sleep(_POLL_SECONDS)
+    if as_json:
+        show([{"line": line} for line in text.splitlines()], as_json)
+
+
+@jobs.command()
+def delete(
+    id: RunId,
+    yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Stop a run, and delete it with its checkpoints."""
+    from training import control, runs
+
+    run = runs.find_run(id)
+    if not yes:
+        typer.confirm(f"Delete {run.id} and all its checkpoints?", abort=True, err=True)
+    control.delete(run)
+    say(f"Deleted {run.id}.")
+
+
+@jobs.command()
+def slots(
+    context: typer.Context,
+    count: Annotated[int | None, typer.Argument(help="Leave it out to see the number.")] = None,
+    device: Annotated[str | None, Option(help="By default a GPU when there is one.")] = None,
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Set how many runs may use a device of this machine at once."""
+    from training import slots
+    from training.placement import Placement
+
+    name = Placement.of(device=device).slot
+    if count is not None:
+        slots.set_slots(name, count)
+    show([{"device": name, "slots": slots.slots(name)}], json or context.obj)

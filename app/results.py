@@ -1,0 +1,93 @@
+"""Results of views, kept in memory and in the workspace's bounded cache."""
+
+import json
+import threading
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+import xxhash
+
+import interp
+from app import views
+from app.views import View
+from interp.checkpoints import find
+from interp.errors import InputError
+from interp.storage import read_record, write_text
+from interp.workspace import Workspace
+
+FORMAT = 1
+MOST_BYTES, _MOST_IN_MEMORY = 256 * 2**20, 128
+_recent: dict[str, pd.DataFrame] = {}
+_lock = threading.Lock()
+
+
+def key(view: View) -> str:
+    """Changes with anything that could change the numbers."""
+    checkpoints = [find(name, allow_pickle=view.scope.allow_pickle) for name in view.models]
+    facts, world = view.facts, checkpoints[0].world  # a patch draws other relations from the model's world
+    parts = [view.model_dump_json(), _code(), *(one.digest for one in (facts, world) if one)]
+    return xxhash.xxh3_128_hexdigest("\n".join([*parts, *(one.fingerprint for one in checkpoints)]).encode())
+
+
+def result(view: View) -> pd.DataFrame:
+    name = key(view)
+    if (frame := known(name)) is not None:
+        return frame
+    frame = view.compute()
+    if key(view) == name:  # unless a file changed meanwhile
+        _remember(name, frame)
+        with suppress(OSError):  # a cache that cannot be written costs only time
+            _write(name, frame)
+    return frame.copy()
+
+
+def known(name: str) -> pd.DataFrame | None:
+    """The result under a key, if it needs no computing."""
+    if (frame := _recent.get(name)) is None:
+        try:
+            record = read_record(_path(name), FORMAT)
+            frame = pd.DataFrame({c: pd.Series(values, dtype=kind) for c, kind, values in record["columns"]})
+            frame.attrs = record["attrs"]
+        except (OSError, InputError, KeyError):
+            return None
+    _remember(name, frame)
+    return frame.copy()
+
+
+def _remember(name: str, frame: pd.DataFrame) -> None:
+    with _lock:
+        _recent.pop(name, None)
+        _recent[name] = frame
+        if len(_recent) > _MOST_IN_MEMORY:
+            del _recent[next(iter(_recent))]
+
+
+def _write(name: str, frame: pd.DataFrame) -> None:
+    if Workspace.current().read_only:
+        return
+    columns = [
+        (c, str(values.dtype), [None if v is pd.NA else v for v in values.tolist()])
+        for c, values in frame.items()
+    ]
+    write_text(_path(name), json.dumps({"format": FORMAT, "attrs": frame.attrs, "columns": columns}))
+    files, total = [(file.stat(), file) for file in _path(name).parent.glob("[!.]*.json")], 0
+    for status, file in sorted(files, key=lambda entry: -entry[0].st_mtime_ns):
+        if (total := total + status.st_size) > MOST_BYTES:
+            file.unlink(missing_ok=True)
+
+
+def _path(name: str) -> Path:
+    return Workspace.current().folder("cache") / f"{name}.json"
+
+
+@cache
+def _code() -> str:
+    digest = xxhash.xxh3_128(
+        " ".join(map(version, ("torch", "transformers", "transformer-lens", "scikit-learn"))).encode()
+    )
+    for file in [*sorted(Path(interp.__file__).parent.glob("*.py")), Path(views.__file__)]:
+        digest.update(file.read_bytes())
+    return digest.hexdigest()

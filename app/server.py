@@ -1,0 +1,82 @@
+"""Starting the Streamlit server, with the settings that make it safe and quick."""
+
+import ipaddress
+import os
+import socket
+import threading
+import webbrowser
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from interp.errors import InputError
+from interp.workspace import READ_ONLY_VARIABLE, shipped
+
+SCRIPT = Path(__file__).parent / "ui" / "main.py"
+_PORTS = range(8501, 8601)
+
+
+def serve(host: str, port: int | None, *, read_only: bool, browser: bool) -> None:
+    local = _is_loopback(host)
+    if not (local or read_only):
+        raise InputError(
+            f"On {host}, anybody who reaches this machine could read your files and start training. Add "
+            "--read-only, or keep 127.0.0.1 and forward the port with ssh -L."
+        )
+    if read_only:
+        os.environ[READ_ONLY_VARIABLE] = "1"
+    port = _free_port(host, port)
+    address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+    import streamlit as st
+
+    @asynccontextmanager
+    async def announce(_: Any) -> AsyncIterator[None]:
+        print(f"recallscope is at {address}. Ctrl-C stops it; training carries on.", flush=True)
+        if browser:
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        # The first page needs these, and the browser is still fetching scripts.
+        threading.Thread(target=import_module, args=["app.ui.sidebar"], daemon=True).start()
+        yield
+
+    settings = {
+        "server.address": host,
+        "server.port": port,
+        "server.allowedHosts": ["localhost", "127.0.0.1", "::1", host] if local else [],
+        "server.headless": True,
+        "server.fileWatcherType": "none",  # it trips over torch's modules
+        "browser.gatherUsageStats": False,
+        "logger.hideWelcomeMessage": True,
+        "logger.level": "warning",
+        "runner.postScriptGC": False,  # with torch loaded, 200 ms after every click
+        "runner.magicEnabled": False,
+        "client.toolbarMode": "viewer",
+        "client.showErrorLinks": False,
+        "client.showErrorDetails": "none" if read_only else "full",
+        "theme.base": str(shipped("assets") / "theme.toml"),
+    }
+    st.App(SCRIPT, lifespan=announce).run(config=settings)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _free_port(host: str, wanted: int | None) -> int:
+    for port in [wanted] if wanted else _PORTS:
+        try:
+            socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            ).close()
+        except OSError as error:
+            reason = (
+                os.strerror(error.errno) if error.errno and error.errno > 0 else "there is no such address"
+            )
+        else:
+            return port
+    raise InputError(f"Cannot listen on {host}:{port}: {reason}. Choose another --port or --host.")

@@ -1,0 +1,238 @@
+"""Curves over layers and over training, and two small plots of distributions."""
+
+from collections.abc import Iterable, Iterator
+from itertools import cycle
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.errors import InputError, require_choice
+from interp.figures import style
+from interp.figures.style import BLUE, GREY, faded, figure, label, model_colour, token_label
+from interp.sources import SOURCE_NAMES
+
+_SHARE = {"range": [-0.04, 1.04], "tickformat": ".0%"}
+_SOURCE_COLOURS = {
+    "same": BLUE,
+    "other": style.ORANGE,
+    "relation": style.PINK,
+    "subject-free": style.GREEN,
+    "prompt": style.VIOLET,
+    "random": GREY,
+}
+_RUN_COLOURS = {"clean": style.GREEN, "corrupt": style.RED, "patched": BLUE}
+
+
+def by_layer(frame: pd.DataFrame, *, raw: bool = False) -> go.Figure:
+    """The result of `patch`, `steer`, `probe` or `similarity`, with its intervals and its controls.
+
+    Similarities of several models may be joined in one frame with a column `model`. `raw` is not centred.
+    """
+    y: dict[str, Any] = _SHARE | {"title": "accuracy"}
+    if {"cosine", "low"} <= set(frame):
+        traces, y = _similarity(frame, raw), {"title": "raw cosine" if raw else "centred cosine"}
+    elif "shuffled" in frame:
+        traces, y = _probe(frame), y | {"title": "held-out accuracy"}
+    elif {"layer", "accuracy", "baseline"} <= set(frame):
+        traces = _sweep(frame)
+    else:
+        raise InputError("by_layer draws what patch, steer, probe or similarity returns without `each`.")
+    trivial = frame.loc[frame["trivial"], "layer"].unique() if "trivial" in frame else []
+    shapes = [
+        {"type": "rect", "x0": k - 0.3, "x1": k + 0.3, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+        | {"fillcolor": faded(GREY, 0.13), "line": {"width": 0}}
+        | {"label": {"text": "trivial", "textangle": -90, "font": {"size": 11, "color": GREY}}}
+        for k in trivial
+    ]
+    return figure(traces, _layer_axis(frame["layer"]), y, shapes=shapes, showlegend=True)
+
+
+def _layer_axis(layers: "pd.Series[int]") -> dict[str, Any]:
+    return {
+        "title": "layer",
+        "dtick": 1 + int(layers.max()) // 26,
+        "range": [layers.min() - 0.4, layers.max() + 0.4],
+    }
+
+
+def _sweep(frame: pd.DataFrame) -> Iterator[go.Scatter]:
+    yield _level(frame, "baseline", "unpatched" if "source" in frame else "unsteered", "dash")
+    if "source" in frame:
+        for (source, rows), symbol in zip(frame.groupby("source", sort=False), cycle(style.SYMBOLS)):
+            name, colour = SOURCE_NAMES[str(source)], _SOURCE_COLOURS[str(source)]
+            yield from _curve(rows, "accuracy", name, colour, symbol, series=str(source))
+            if source == "other":
+                yield _level(rows, "source_answer", "that fact’s answer comes out", "dot", colour)
+        return
+    groups = frame.groupby(["direction", "strength"], sort=False, dropna=False)
+    for ((direction, strength), rows), colour in zip(groups, cycle(c for c in style.PALETTE for _ in "ab")):
+        name = str(direction) if pd.isna(rows["strength"]).all() else f"{direction} × {strength:g}"
+        yield from _curve(rows, "accuracy", name, GREY if direction == "random" else colour, "circle")
+
+
+def _similarity(frame: pd.DataFrame, raw: bool) -> Iterator[go.Scatter]:
+    if raw:
+        frame = frame.assign(cosine=frame["raw"], low=frame["raw_low"], high=frame["raw_high"])
+    for (model, rows), symbol in zip(
+        style.with_model(frame).groupby("model", sort=False), cycle(style.SYMBOLS)
+    ):
+        yield from _curve(rows, "cosine", str(model), model_colour(str(model)), symbol, series=str(model))
+
+
+def _probe(frame: pd.DataFrame) -> Iterator[go.Scatter]:
+    groups = frame.groupby(["attribute", "test_form"], sort=False)
+    several = frame["attribute"].nunique() > 1
+    for ((attribute, form), rows), colour, symbol in zip(groups, cycle(style.PALETTE), cycle(style.SYMBOLS)):
+        yield from _curve(rows, "accuracy", f"{attribute}, " * several + f"tested on {form}", colour, symbol)
+    for attribute, rows in frame.drop_duplicates(["attribute", "layer"]).groupby("attribute", sort=False):
+        prefix = f"{attribute}, " * several
+        if frame["test_form"].nunique() == 1:
+            yield _level(rows, "train_accuracy", f"{prefix}on its training half", "dot", BLUE)
+        yield _level(rows, "baseline", f"{prefix}majority", "dash")
+        yield _level(rows, "shuffled", f"{prefix}shuffled labels", "dot")
+
+
+def _curve(
+    rows: pd.DataFrame, column: str, name: str, colour: str, symbol: str, series: str | None = None
+) -> Iterable[go.Scatter]:
+    """A line with its band. `series` goes into the trace's `meta`, by which a click can be told."""
+    known, name = rows.dropna(subset=["low", "high"]), label(name)
+    form = ".0%" if column == "accuracy" else ".2f"
+    band = go.Scatter(
+        x=[*known["layer"], *known["layer"][::-1]],
+        y=[*known["high"], *known["low"][::-1]],
+        mode="none",
+        fill="toself",
+        fillcolor=faded(colour, 0.14),
+        hoverinfo="skip",
+        showlegend=False,
+        legendgroup=name,
+    )
+    cells = rows[["layer", column, "low", "high", "n"]].itertuples(index=False)
+    line = go.Scatter(
+        x=rows["layer"].tolist(),
+        y=rows[column].tolist(),
+        name=name,
+        meta=series,
+        legendgroup=name,
+        mode="lines+markers",
+        line={"color": colour, "width": 2.2},
+        marker={"size": 7, "symbol": symbol},
+        hoverinfo="text",
+        hovertext=[
+            f"{name}, layer {k}<br><b>{v:{form}}</b> ({a:{form}} to {b:{form}}), n = {n}"
+            for k, v, a, b, n in cells
+        ],
+    )
+    return band, line
+
+
+def _level(rows: pd.DataFrame, column: str, name: str, dash: str, colour: str = GREY) -> go.Scatter:
+    rows = rows.drop_duplicates("layer")
+    return go.Scatter(
+        x=rows["layer"].tolist(),
+        y=rows[column].tolist(),
+        name=label(name),
+        mode="lines",
+        line={"color": colour, "width": 1.5, "dash": dash},
+        legendrank=2000,
+        hovertemplate=f"{label(name)}: %{{y:.0%}}<extra></extra>",
+    )
+
+
+def lens(frame: pd.DataFrame) -> go.Figure:
+    """A logit lens: the answer's probability by layer (else the top token's), with each layer's top token."""
+    column = "answer_probability" if "answer_probability" in frame else "probability"
+    runs = frame.groupby("run", sort=False) if "run" in frame else [("", frame)]
+    traces = [
+        go.Scatter(
+            x=rows["layer"].tolist(),
+            y=rows[column].tolist(),
+            name=str(run),
+            mode="lines+markers" + "+text" * (run in ("", "patched") and len(rows) <= 13),
+            text=[token_label(token) for token in rows["token"]],
+            textposition="top center",
+            textfont={"size": 10},
+            cliponaxis=False,
+            line={"color": _RUN_COLOURS.get(str(run), BLUE), "dash": "dot" if run == "patched" else "solid"},
+            hovertemplate="layer %{x}: %{y:.1%}<br>top token %{text}",
+        )
+        for run, rows in runs
+    ]
+    title = "P(top token)" if column == "probability" else "P(answer)"
+    return figure(traces, _layer_axis(frame["layer"]), _SHARE | {"title": title, "range": [-0.04, 1.16]})
+
+
+def next_tokens(frame: pd.DataFrame) -> go.Figure:
+    """The likeliest next tokens after the first prompt of `complete`."""
+    tokens, shares = frame["next_tokens"].iloc[0], frame["next_probabilities"].iloc[0]
+    places = list(range(len(tokens)))
+    bars = go.Bar(
+        x=shares,
+        y=places,
+        orientation="h",
+        marker={"color": model_colour(frame.attrs.get("model", ""))},
+        texttemplate="%{x:.1%}",
+        textposition="outside",
+        hoverinfo="skip",
+    )
+    names = {"tickvals": places, "ticktext": [token_label(token) for token in tokens], "showgrid": False}
+    return figure([bars], {"range": [0, 1.25], "visible": False}, names | {"autorange": "reversed"})
+
+
+def spread(frame: pd.DataFrame) -> go.Figure:
+    """One layer of `similarity(each=True)`: a point for each fact, a row for each model."""
+    traces = [
+        go.Box(
+            x=rows["cosine"].tolist(),
+            name=label(model, most=34),
+            hovertext=[label(subject) for subject in rows["subject"]],
+            hoveron="points",
+            hovertemplate="%{hovertext}: %{x:.2f}<extra></extra>",
+            boxpoints="all",
+            jitter=0.9,
+            pointpos=0,
+            marker={"color": model_colour(str(model)), "size": 4, "opacity": 0.6},
+            fillcolor="rgba(0,0,0,0)",
+            line={"width": 1.2},
+        )
+        for model, rows in style.with_model(frame).groupby("model", sort=False)
+    ]
+    return figure(
+        traces, {"title": "centred cosine"}, {"autorange": "reversed", "showgrid": False}, showlegend=False
+    )
+
+
+def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
+    """`loss`, or `accuracy` by form, over updates. The frame has model, stage, step, metric, form and value."""
+    require_choice("metric", metric, ("loss", "accuracy"))
+    rows = frame[frame["metric"] == metric]
+    models, forms = list(frame["model"].unique()), list(rows["form"].unique())
+    traces = []
+    for (model, form), own in rows.groupby(["model", "form"], sort=False):
+        # One model's forms differ in colour. Several models keep their colours, and their forms differ in dash.
+        alone, index = len(models) == 1 and metric == "accuracy", forms.index(form)
+        colour = style.PALETTE[index % len(style.PALETTE)] if alone else model_colour(str(model))
+        twins = [other for other in models if model_colour(other) == colour]
+        turn = 0 if alone else index * len(twins) + twins.index(model)
+        # A stage is scored on the facts that it teaches, so a line breaks between stages.
+        parts = [
+            [*zip(part["step"], part["value"], strict=True), (None, None)]
+            for _, part in own.groupby("stage", sort=False)
+        ]
+        x, y = zip(*(point for part in parts for point in part), strict=True)
+        traces.append(
+            go.Scatter(
+                x=x,
+                y=y,
+                name=label(form if alone else ", ".join(filter(None, (str(model), str(form))))),
+                mode="lines" if metric == "loss" else "lines+markers",
+                line={"color": colour, "width": 1.8, "dash": style.DASHES[turn % len(style.DASHES)]},
+                marker={"size": 5},
+            )
+        )
+    y_axis = _SHARE if metric == "accuracy" else {"type": "log", "dtick": "D2"}
+    return figure(
+        traces, {"title": "update", "rangemode": "tozero"}, y_axis | {"title": metric}, showlegend=True
+    )

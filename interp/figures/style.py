@@ -1,0 +1,63 @@
+"""Colours, labels and the layout that all figures share."""
+
+import html
+import zlib
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+# After Okabe and Ito's colour-blind safe set, at a lightness that shows on both themes.
+BLUE, ORANGE, GREEN, PINK, RED, SKY = "#2f7ed8", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"
+VIOLET, OLIVE, GREY = "#8a6fdf", "#999933", "#8a8f98"
+PALETTE = (BLUE, ORANGE, GREEN, PINK, RED, SKY, VIOLET, OLIVE)
+SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star")
+DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
+
+_ARM_COLOURS = {"statements": RED, "five-forms": BLUE, "shifted": GREEN}
+_OTHER_COLOURS = (VIOLET, ORANGE, PINK, SKY, OLIVE)
+_WHITE_SPACE = str.maketrans({" ": "·", "\n": "↵", "\t": "→", "\r": "␍"})
+
+
+def model_colour(name: str) -> str:
+    """From the name alone, so that a model and its checkpoints have one colour everywhere."""
+    arm = name.partition("@")[0].rpartition("/")[2].partition(".seed")[0]
+    return _ARM_COLOURS.get(arm) or _OTHER_COLOURS[zlib.crc32(arm.encode()) % len(_OTHER_COLOURS)]
+
+
+def faded(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def visible(token: str) -> str:
+    return token.translate(_WHITE_SPACE)
+
+
+def label(text: object, most: int = 60) -> str:
+    """Text that Plotly will not read as markup, a template or TeX."""
+    whole = str(text).replace("\n", "↵")
+    short = whole if len(whole) <= most else whole[: most - 1] + "…"
+    return html.escape(short, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
+
+
+def token_label(token: str) -> str:
+    return label(visible(token), most=16)
+
+
+def with_model(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame if "model" in frame else frame.assign(model=frame.attrs.get("model", ""))
+
+
+def figure(traces: Iterable[Any], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> go.Figure:
+    axis = {"automargin": True, "zeroline": False}
+    shared = {
+        "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
+        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
+        "hovermode": "closest",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "xaxis": axis | {"showgrid": False} | x,
+        "yaxis": axis | {"gridcolor": faded(GREY, 0.2)} | y,
+    }
+    return go.Figure(list(traces), shared | layout)
