@@ -1,10 +1,11 @@
 """Starting, cancelling, resuming and deleting runs. Each holds the run's control lock, so they take turns."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
+from interp.checkpoints import find
 from interp.errors import InputError
 from interp.storage import DRAFT, discard
 from interp.workspace import Workspace
@@ -14,7 +15,7 @@ from training.plan import plan
 from training.recipe import Recipe
 from training.runs import Activity, Run
 
-_RESERVE_BYTES = 2**18
+_RESERVE_BYTES = 2**16
 
 
 class Executor(Protocol):
@@ -31,10 +32,10 @@ def executor(run: Run) -> Executor:
 def start(recipe: Recipe, placement: Placement) -> Run:
     Workspace.current().permit("train")
     plan(recipe)
-    if (folder := Path(recipe.model.base).expanduser()).is_dir():  # a worker has another current folder
-        recipe = recipe.model_copy(
-            update={"model": recipe.model.model_copy(update={"base": str(folder.absolute())})}
-        )
+    folder = Path(recipe.model.base).expanduser().absolute()
+    if find(recipe.model.base, weights=False).path.is_relative_to(folder):  # a worker starts elsewhere
+        model = recipe.model.model_copy(update={"base": str(folder)})
+        recipe = recipe.model_copy(update={"model": model})
     with Run.create(recipe, placement) as run:
         try:
             if placement.executor == "slurm":
@@ -51,6 +52,8 @@ def resume(run: Run) -> bool:
     with _controlling(run, "resume a run"):
         if run.is_finished or executor(run).activity(run):
             return False
+        for job in run.jobs:
+            run.saved_step(job)  # raises if the state is damaged
         run.cancelled.unlink(missing_ok=True)
         for job in run.jobs:
             run.drop_note("failure", job)
@@ -72,11 +75,17 @@ def delete(run: Run) -> None:
 
 
 def _launch(run: Run) -> None:
-    run.reserve.write_bytes(bytes(_RESERVE_BYTES))
+    try:
+        run.reserve.write_bytes(bytes(_RESERVE_BYTES))
+    except OSError:  # the worker will meet the full disk too, and record it
+        run.reserve.unlink(missing_ok=True)
     executor(run).launch(run)
 
 
 def _stop(run: Run) -> bool:
+    with suppress(InputError):  # a damaged run may still be at work
+        if run.is_finished:  # needs no answer from a cluster, which may be out of reach by now
+            return False
     if not executor(run).activity(run):
         return False
     run.cancelled.touch()

@@ -14,8 +14,9 @@ from training import locks, slots
 from training.runs import Activity, Run
 
 _SECONDS_TO_SAVE = 30
+_NICENESS = 10  # a tenth of a core that something else wants; at 19 a busy machine would stall the run
 # The shell leaves at once, so the worker is nobody's child.
-_DETACH = ("/bin/sh", "-c", 'nice -n 19 "$@" >&2 & echo $!', "sh")
+_DETACH = ("/bin/sh", "-c", f'nice -n {_NICENESS} "$@" >&2 & echo $!', "sh")
 
 
 def launch(run: Run) -> None:
@@ -40,9 +41,8 @@ def launch(run: Run) -> None:
 
 
 def activity(run: Run) -> Activity | None:
-    if not locks.is_held(run.lock("worker")):
-        return None
-    return Activity(running=locks.is_held(run.lock("working")), pid=_pid(run))
+    running = locks.is_held(run.lock("working"))  # first, or a worker that ends just now would seem queued
+    return Activity(running, _pid(run)) if locks.is_held(run.lock("worker")) else None
 
 
 def stop(run: Run) -> None:

@@ -89,7 +89,7 @@ class Shift(_Table):
 class Stage(Training):
     split: Literal["earlier", "target"]
     relations: Annotated[list[Literal["capital", "currency"]], Field(min_length=1)] = ["capital"]
-    copies: dict[Literal["capital", "currency"], PositiveInt] = {}  # of a relation's lines in each pass; else 1
+    copies: dict[Literal["capital", "currency"], PositiveInt] = {}  # of its lines in each pass; else 1
     forms: Forms = ["statement"]
     shift: Shift | None = None
 
@@ -121,8 +121,10 @@ class Recipe(_Table):
                 raise ValueError(f"arms.{arm}: no stage {unknown[0]!r}; there are {listing(self.stages)}")
             if (twin := next(other for other in self.arms if self.arms[other] == chain)) != arm:
                 raise ValueError(f"the arms {twin} and {arm} have the same stages; remove one")
-            if arm == "base" or any(other[0] == arm and other[:1] != chain for other in self.arms.values()):
-                raise ValueError(f"arms.{arm}: a stage or the base model has this name; rename the arm")
+            if any(other[0] == arm and other[:1] != chain for other in self.arms.values()):
+                raise ValueError(f"arms.{arm}: a stage has this name; rename the arm")
+        if "base" in (*self.stages, *self.arms):
+            raise ValueError("base names the model that every arm starts from; rename the stage or the arm")
         for name, stage in self.stages.items():
             if (stage.split == "earlier" or stage.shift) and not self.world.earlier:
                 raise ValueError(f"stages.{name} needs earlier facts, but world.earlier is 0")

@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
-from interp.errors import InputError, listing
+from interp.errors import InputError, gist, listing
 from interp.storage import atomic, parse_record, read_record, write_record
 from interp.workspace import Workspace
 from training import locks
@@ -57,15 +57,18 @@ class Run:
 
     @cached_property
     def created(self) -> datetime:
-        return datetime.fromisoformat(read_record(self.path / "run.json", FORMAT)["created"]).astimezone()
+        with _reading(self.path / "run.json") as file:
+            return datetime.fromisoformat(read_record(file, FORMAT)["created"]).astimezone()
 
     @cached_property
     def placement(self) -> Placement:
-        return Placement(**read_record(self.path / "run.json", FORMAT)["placement"])
+        with _reading(self.path / "run.json") as file:
+            return Placement(**read_record(file, FORMAT)["placement"])
 
     @cached_property
     def recipe(self) -> Recipe:
-        return parse_recipe((self.path / "recipe.toml").read_text(encoding="utf-8"))
+        with _reading(self.path / "recipe.toml") as file:
+            return parse_recipe(file.read_text(encoding="utf-8"))
 
     @cached_property
     def jobs(self) -> list[Job]:
@@ -92,7 +95,8 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
-        return all(map(self.is_done, self.jobs))
+        """Every model is there, and no worker is still tidying up after one."""
+        return all(self.is_done(job) and not locks.is_held(self.lock("job", job)) for job in self.jobs)
 
     def lock(self, name: Literal["control", "worker", "working", "job"], job: Job | None = None) -> Path:
         """Held by whoever changes the run's state; by its local worker; by that one once it has a slot."""
@@ -156,6 +160,18 @@ class Run:
 
     def _note_path(self, name: str, job: Job | None) -> Path:
         return self.file(job, f"{name}.json") if job else self.path / f"{name}.json"
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[Path]:
+    try:
+        yield file
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"The run's folder is damaged: {file} is missing.") from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged: {type(error).__name__}: {gist(error)}.") from error
 
 
 def all_runs() -> list[Run]:

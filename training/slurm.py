@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -10,6 +11,8 @@ import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ from training.graph import BASE, Job
 from training.runs import Activity, Run
 
 _SECONDS_TO_SAVE = 90
+_ALLOCATION = re.compile(r"SLURM_(?!CONF)|SLURMD_|SRUN_|SUBMITIT_")
 
 
 def launch(run: Run) -> None:
@@ -46,7 +50,7 @@ def launch(run: Run) -> None:
                     run.path / "slurm", python=f"{shlex.quote(sys.executable)} -P"
                 )
                 executor.update_parameters(**_parameters(run, array[0]), dependency=condition)
-                with submitit.helpers.clean_env():  # the app itself may be running in an allocation
+                with _outside_allocation():
                     sent = executor.map_array(
                         work_on, [str(run.path)] * len(array), [job.name for job in array]
                     )
@@ -58,8 +62,22 @@ def launch(run: Run) -> None:
         raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from error
 
 
+@contextmanager
+def _outside_allocation() -> Iterator[None]:
+    """The app may itself be a Slurm job, whose settings ours must not inherit.
+
+    submitit's `clean_env` would also hide where the cluster is, and the user's defaults for sbatch.
+    """
+    names = [name for name in os.environ if _ALLOCATION.match(name)] if "SLURM_JOB_ID" in os.environ else []
+    hidden = {name: os.environ.pop(name) for name in names}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
 def _parameters(run: Run, job: Job) -> dict[str, Any]:
-    placement, log = run.placement, str(run.log)
+    placement, log = run.placement, run.log.name  # relative, since Slurm expands a % in a path
     variables = {WORKSPACE_VARIABLE: str(Workspace.current().root), "SUBMITIT_LOG_LEVEL": "WARNING"}
     return {
         "job_name": run.id,
@@ -72,7 +90,7 @@ def _parameters(run: Run, job: Job) -> dict[str, Any]:
         "signal_delay_s": min(_SECONDS_TO_SAVE, placement.minutes * 15),
         "setup": [f"export {name}={shlex.quote(value)}" for name, value in variables.items()],
         "stderr_to_stdout": True,
-        "srun_args": ["--output", log, "--open-mode=append"],
+        "srun_args": ["--output", log, "--open-mode=append", f"--cpus-per-task={placement.threads}"],
         "additional_parameters": {
             "output": log,
             "chdir": str(run.path),

@@ -57,8 +57,6 @@ def status(run: Run) -> Status:
     try:
         with locks.watch(run.lock("control")) as changing:
             return _read(run, changing)
-    except FileNotFoundError as error:
-        return Status(run, "failed", cause=f"The run's folder is damaged: {error.filename} is missing.")
     except InputError as error:
         return Status(run, "failed", cause=str(error))
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -75,7 +73,7 @@ def _read(run: Run, changing: bool) -> Status:
     """The worker is looked at before its files: once it has gone, they no longer change."""
     created, unknown, activity = run.created.isoformat(), "", None
     try:
-        activity = None if run.is_finished else _activity(run)
+        activity = None if run.is_finished else _activity(run, changing)
     except InputError as error:
         unknown = str(error)
     jobs = tuple(_job_status(run, job) for job in run.jobs)
@@ -83,7 +81,9 @@ def _read(run: Run, changing: bool) -> Status:
     state: State
     if all(one.state == "done" for one in jobs):
         return Status(run, "done", jobs, created=created)
-    if activity:
+    if any(one.state == "running" for one in jobs):  # also while Slurm does not answer
+        state = "running"
+    elif activity:
         state = "running" if activity.running else "queued"
     elif run.cancelled.exists():
         state = "cancelled"
@@ -94,8 +94,8 @@ def _read(run: Run, changing: bool) -> Status:
     return Status(run, state, jobs, activity.pid if activity else None, cause, created)
 
 
-def _activity(run: Run) -> Activity | None:
-    if executor(run) is not slurm or locks.is_held(run.lock("control")):
+def _activity(run: Run, changing: bool) -> Activity | None:
+    if executor(run) is not slurm or changing:
         return executor(run).activity(run)
     return _slurm_activity(run, run.lock("control").stat().st_mtime_ns, time.monotonic() // _SLURM_SECONDS)
 
@@ -106,9 +106,10 @@ def _slurm_activity(run: Run, changed: int, period: float) -> Activity | None:
 
 
 def _job_status(run: Run, job: Job) -> JobStatus:
-    if run.is_done(job):
+    working = locks.is_held(run.lock("job", job))
+    if not working and run.is_done(job):
         return JobStatus(job, "done", job.updates)
-    working, saved = locks.is_held(run.lock("job", job)), run.saved_step(job)
+    saved = run.saved_step(job)
     if working:
         progress = run.note("progress", job)
         return JobStatus(job, "running", max(saved, progress.get("step", 0)), progress.get("pace"))

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from interp.errors import InputError
+from interp.errors import InputError, gist
 from interp.storage import DRAFT, discard
 from training import locks, slots
 from training.graph import BASE, Job
@@ -58,9 +58,7 @@ def perform(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], s
 
 
 def cause(error: Exception) -> str:
-    if isinstance(error, InputError):
-        return str(error)
-    told = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:300]}"
+    told = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {gist(error)}"
     advice = next((text for signs, text in _CAUSES.items() if any(sign in told for sign in signs)), None)
     return f"{advice} ({told})" if advice else told
 
@@ -88,7 +86,7 @@ def _clear_drafts(run: Run, job: Job) -> None:
     """What a worker left that was killed in the middle of a save. Other jobs may be saving now."""
     model, unique = run.model(job), "?" * 8
     for draft in (
-        *run.file(job, "").glob(f"{DRAFT}*"),
+        *run.file(job, "").glob(".*"),  # safetensors has drafts of its own
         *model.parent.glob(f"{DRAFT}{unique}-{model.name}"),
         *model.parent.glob(f"{DRAFT}{unique}-{model.name}@*"),
     ):
@@ -97,10 +95,9 @@ def _clear_drafts(run: Run, job: Job) -> None:
 
 def work_locally(run: Run, ticket: int) -> None:
     """A job that fails holds up only those that start from its model."""
-    with suppress(
-        OSError
-    ):  # Linux weighs sessions against each other before it looks at a process's niceness
-        Path("/proc/self/autogroup").write_text("19")
+    # Linux weighs sessions against each other before it looks at a process's niceness.
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text(str(os.nice(0)))
     device, stop = run.placement.slot, threading.Event()
     if not slots.has_slot(device, ticket):
         log.info("Waiting for a slot on %s", device)

@@ -80,9 +80,8 @@ def train(
         return
     run = control.start(checked, placement)
     if (free := shutil.disk_usage(run.path).free) < needs.disk_bytes:
-        say(
-            f"Note: the run needs about {quantities.size(needs.disk_bytes)}, and {quantities.size(free)} are free."
-        )
+        needed, left = quantities.size(needs.disk_bytes), quantities.size(free)
+        say(f"Note: the run needs about {needed}, and {left} are free.")
     ended = None if detach else _follow(run)
     show([{"id": run.id, "path": str(run.path)}], json)
     if ended and ended.state != "done":
