@@ -15,6 +15,7 @@ from app import views
 from app.views import View
 from interp.checkpoints import find
 from interp.errors import InputError
+from interp.scoring import by_form
 from interp.storage import read_record, write_text
 from interp.workspace import Workspace
 
@@ -55,6 +56,20 @@ def known(name: str) -> pd.DataFrame | None:
             return None
     _remember(name, frame)
     return frame.copy()
+
+
+def stand_in(view: View) -> pd.DataFrame | None:
+    """For an evaluation that has not been computed, what the model's run saved about the same question."""
+    scope, forms = view.scope, view.arguments["forms"]
+    checkpoint = find(scope.model)
+    plain = not scope.interventions and scope.dtype == "float32" and checkpoint.card is not None
+    if not plain or view.facts != checkpoint.facts() or known(key(view)) is not None:
+        return None
+    if (saved := checkpoint.saved_evaluation()) is None or not set(forms) <= set(saved["form"]):
+        return None
+    each = saved[saved["form"].isin(forms)]
+    each.attrs = {"model": scope.model, "dtype": scope.dtype}
+    return each if view.arguments.get("each") else by_form(each)
 
 
 def _remember(name: str, frame: pd.DataFrame) -> None:

@@ -91,9 +91,9 @@ class Checkpoint:
 
     def saved_evaluation(self) -> pd.DataFrame | None:
         """The rows per fact and form that the run wrote."""
-        if self.card is None or not (self.path / EVALUATION).is_file():
+        if self.card is None or not (file := self.path / EVALUATION).is_file():
             return None
-        return pd.read_csv(self.path / EVALUATION, converters=dict.fromkeys(_TEXT_COLUMNS, str))
+        return _evaluation(file, _stamp(file)).copy()
 
     def describe(self, card: Card, world: Facts) -> None:
         write_record(self.path / CARD, asdict(card), FORMAT)
@@ -120,6 +120,11 @@ def _digest(file: Path, stamp: tuple[int, ...]) -> str:
 @lru_cache(maxsize=32)
 def _facts(file: Path, stamp: tuple[int, ...]) -> Facts:
     return read_facts(file)
+
+
+@lru_cache(maxsize=8)
+def _evaluation(file: Path, stamp: tuple[int, ...]) -> pd.DataFrame:
+    return pd.read_csv(file, converters=dict.fromkeys(_TEXT_COLUMNS, str))
 
 
 def shipped_models() -> list[Checkpoint]:

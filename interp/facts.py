@@ -69,6 +69,7 @@ class Facts(Sequence[Fact]):
 
     def __init__(self, facts: Iterable[Fact]) -> None:
         self._facts = tuple(facts)
+        self._parts: dict[tuple[str | None, str | None], Facts] = {}
 
     @overload
     def __getitem__(self, index: int) -> Fact: ...
@@ -108,6 +109,11 @@ class Facts(Sequence[Fact]):
 
     def where(self, *, relation: str | None = None, split: str | None = None) -> Facts:
         """The facts of one relation, one split, or both."""
+        if (relation, split) not in self._parts:
+            self._parts[relation, split] = self._where(relation, split)
+        return self._parts[relation, split]
+
+    def _where(self, relation: str | None, split: str | None) -> Facts:
         if relation is not None:
             require_choice("relation", relation, self.relations)
             return Facts(fact for fact in self if fact.relation == relation).where(split=split)

@@ -1,0 +1,83 @@
+"""Panels that keep a mistake to themselves, and what goes in them."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from app.ui import text, waiting
+from interp.errors import InputError
+
+CHART = {
+    "displaylogo": False,
+    "modeBarButtons": [["toImage"]],
+    "toImageButtonOptions": {"format": "svg", "filename": "recallscope"},
+}
+_FORMULA = re.compile(r"\s*[=+@-]")
+
+
+@contextmanager
+def guard(key: str) -> Iterator[None]:
+    """A mistake or a stop ends the block with a message, and the page carries on below it."""
+    try:
+        yield
+    except InputError as error:
+        st.error(text.plain(error), icon=":material/error:")
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        st.error(text.plain(f"{error.strerror or error}{where}."), icon=":material/error:")
+    except waiting.Stopped as stopped:
+        stopped.offer_again(key)
+
+
+@contextmanager
+def card(key: str, title: str, help: str | None = None, caption: str = "") -> Iterator[Any]:
+    """Yields the right-hand side of its header."""
+    panel = st.card(text.plain(title), help=help, caption=text.plain(caption) or None, key=key)
+    with panel, guard(key):
+        yield panel.header_extras
+
+
+def chart(figure: go.Figure, key: str, height: int) -> None:
+    st.plotly_chart(figure, key=key, height=height, config=CHART)
+
+
+def notes(*frames: pd.DataFrame) -> None:
+    for note in dict.fromkeys(note for frame in frames for note in frame.attrs.get("notes", ())):
+        st.caption(f":material/info: {text.plain(note)}")
+
+
+def rows(frame: pd.DataFrame, columns: Sequence[str], height: int, **names: str) -> None:
+    """Per-fact rows, with the white space of what the model said made visible."""
+    shown = frame[list(columns)].copy()
+    for column in columns:
+        if column.endswith(("output", "prompt")):
+            shown[column] = shown[column].str.replace("\n", "↵")
+    numbers = {
+        column: st.column_config.NumberColumn(format="%.2f") for column in shown.select_dtypes("float")
+    }
+    st.dataframe(shown, hide_index=True, height=height, row_height=28, column_config=numbers | names)
+
+
+def download(header: Any, frame: pd.DataFrame, name: str) -> None:
+    header.download_button(
+        "CSV",
+        lambda: to_csv(frame),
+        f"{name}.csv",
+        "text/csv",
+        key=f"{name}.csv",
+        on_click="ignore",
+        type="tertiary",
+        icon=":material/download:",
+    )
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    made = {name: frame.attrs[name] for name in ("model", "dtype") if name in frame.attrs.keys() - set(frame)}
+    cells = frame.assign(**made).astype(object)
+    return cells.map(lambda v: f"'{v}" if isinstance(v, str) and _FORMULA.match(v) else v).to_csv(index=False)

@@ -1,0 +1,108 @@
+"""Charts whose cells and points can be clicked.
+
+A click on a heat map never reaches Python, so an invisible trace lies over it, of which only the selected
+part shows. A figure that changes is mounted anew, so the figure goes on naming the selection that it was
+mounted with, and the browser moves the mark.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from app.ui.cards import CHART
+from interp.figures.style import ORANGE
+
+Spot: TypeAlias = tuple[Any, Any]
+_CLEAR = "rgba(0,0,0,0)"
+_SHOWN_WHEN_SELECTED = {"selected": {"marker": {"opacity": 1}}, "unselected": {"marker": {"opacity": 0}}}
+
+
+@dataclass
+class _Mount:
+    drawn: int  # a hash of the figure
+    first: Spot | None
+    marked: Spot | None
+    count: int
+
+
+def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
+    """Draw a heat map, and return the (column, row) in hand."""
+    spots = _cells(figure)
+    chosen: Spot = st.session_state.get(f"{key}.chosen", default)
+    chosen = chosen if chosen in spots else default
+    cells(figure, key, height, chosen, lambda spot: st.session_state.update({f"{key}.chosen": spot}))
+    return chosen
+
+
+def cells(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Callable[[Spot], None]) -> None:
+    """Draw a heat map whose (column, row) the caller keeps."""
+    spots, heat = _cells(figure), figure.data[0]
+    overlay = go.Bar(
+        x=[i for i, _ in spots.values()],
+        y=[0.96] * len(spots),
+        base=[j - 0.48 for _, j in spots.values()],
+        width=0.98,
+        marker={"color": _CLEAR, "opacity": 0, "line": {"color": ORANGE, "width": 2.5}},
+        hovertext=[heat.hovertext[j][i] for i, j in spots.values()],
+    )
+    heat.hoverinfo = "skip"
+    figure.update_layout(barmode="overlay")
+    _draw(figure, overlay, list(spots), key, height, marked, on_pick)
+
+
+def points(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Callable[[Spot], None]) -> None:
+    """Draw curves over layers. A spot is (series, layer)."""
+    spots = {}
+    for line in (trace for trace in figure.data if trace.meta):
+        spots |= {
+            (line.meta, x): (x, y, tip) for x, y, tip in zip(line.x, line.y, line.hovertext, strict=True)
+        }
+        line.hoverinfo = "skip"
+    x, y, tips = zip(*spots.values(), strict=True)
+    ring = {"size": 17, "color": _CLEAR, "opacity": 0, "line": {"color": ORANGE, "width": 2.5}}
+    overlay = go.Scatter(x=x, y=y, hovertext=tips, mode="markers", marker=ring, cliponaxis=False)
+    _draw(figure, overlay, list(spots), key, height, marked, on_pick)
+
+
+def _cells(figure: go.Figure) -> dict[Spot, tuple[int, int]]:
+    heat = figure.data[0]
+    return {
+        (column, row): (i, j)
+        for j, row in enumerate(heat.meta["rows"])
+        for i, column in enumerate(heat.meta["columns"])
+        if heat.z[j][i] is not None
+    }
+
+
+def _draw(
+    figure: go.Figure,
+    overlay: Any,
+    spots: Sequence[Spot],
+    key: str,
+    height: int,
+    marked: Spot,
+    on_pick: Callable[[Spot], None],
+) -> None:
+    drawn = hash((figure.to_json(), height))
+    mount: _Mount = st.session_state.get(f"{key}.mount") or _Mount(0, None, None, 0)
+    if (mount.drawn, mount.marked) != (drawn, marked) or f"{key}.{mount.count}" not in st.session_state:
+        mount = st.session_state[f"{key}.mount"] = _Mount(drawn, marked, marked, mount.count + 1)
+    widget = f"{key}.{mount.count}"
+
+    def clicked() -> None:
+        picked = st.session_state[widget].selection.points
+        mount.marked = spots[picked[0]["point_index"]] if picked else None  # a second click clears the mark
+        if mount.marked:
+            on_pick(mount.marked)
+
+    first = [index for index, spot in enumerate(spots) if spot == mount.first]
+    overlay.update(_SHOWN_WHEN_SELECTED, selectedpoints=first, hoverinfo="text", showlegend=False)
+    overlay.hoverlabel = {"bgcolor": "#1c2430", "font": {"color": "white"}, "bordercolor": "#1c2430"}
+    figure.add_trace(overlay).update_layout(xaxis_fixedrange=True, yaxis_fixedrange=True)
+    with st.container(key=key):
+        st.plotly_chart(
+            figure, key=widget, height=height, config=CHART, on_select=clicked, selection_mode="points"
+        )

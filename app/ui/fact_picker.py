@@ -1,0 +1,93 @@
+"""Choosing the facts: a checkpoint's own, the shipped capitals, or a user's file."""
+
+import streamlit as st
+
+from app import shelf
+from app.ui import cards, text
+from app.ui.pickers import KEPT
+from app.views import FactSet
+from interp.checkpoints import find
+from interp.facts import COLUMNS, Fact, Facts
+from interp.tables import parse_table
+from interp.workspace import Workspace, shipped
+
+_OWN, _CAPITALS, _ALL = "The model’s own", "Real capitals", "all"
+ENCODINGS = ("utf-8", "cp1252", "utf-16", "mac-roman", "shift-jis", "gb18030", "cp949", "cp1251")
+
+
+def pick(model: str) -> FactSet:
+    checkpoint = find(model)
+    own = checkpoint.world is not None
+    source = st.selectbox(
+        "Facts",
+        [*[_OWN] * own, _CAPITALS, *shelf.fact_files()],
+        key=(key := f"facts.{own}"),
+        help="What is asked: those that came with the checkpoint, or a table of subject, relation and answer.",
+        **KEPT,
+    )
+    narrowing = st.container()
+    if not Workspace.current().read_only:
+        _upload(key)
+    if source == _OWN:
+        chosen, card = FactSet(model=model), checkpoint.card
+    else:
+        file = shipped("assets") / "capitals.csv" if source == _CAPITALS else shelf.fact_file(source)
+        chosen, card = FactSet(file=str(file)), None
+    with narrowing:
+        return _narrow(chosen, str(source), card.relation if card else None, card.split if card else None)
+
+
+def _narrow(chosen: FactSet, source: str, relation: str | None, split: str | None) -> FactSet:
+    """`relation` and `split` are those that a checkpoint is tested on."""
+    left, right = st.columns(2, gap="xsmall")
+    with left:
+        relation = _part("Relation", chosen.everything().relations, relation, source)
+    with right:
+        split = _part("Split", chosen.everything().where(relation=relation).splits, split, source)
+    chosen = chosen.but(relation=relation, split=split)
+    most = st.number_input(
+        "At most",
+        min_value=2,
+        value=None,
+        step=50,
+        key="facts.most",
+        help="An evenly spaced sample of the facts, for a quick look at a large model.",
+        placeholder=f"all {len(chosen.read()):,} facts",
+        **KEPT,
+    )
+    return chosen.but(most=most)
+
+
+def _part(label: str, names: list[str], default: str | None, source: str) -> str | None:
+    options: list[str | None] = [*names] if default in names else [None, *names]
+    return st.selectbox(
+        label,
+        options,
+        options.index(default) if default in options else 0,
+        format_func=lambda name: name or _ALL,
+        key=f"facts.{label}.{source}.{default}",
+        disabled=len(names) < 2,
+        **KEPT,
+    )
+
+
+def _upload(picker: str) -> None:
+    with (
+        st.popover("Add facts from a file", icon=":material/upload:", type="tertiary"),
+        cards.guard("upload"),
+    ):
+        count = st.session_state.get("facts.uploads", 0)
+        file = st.file_uploader(
+            "A CSV file with the columns subject, relation and answer", key=f"facts.file.{count}"
+        )
+        encoding = st.selectbox("Encoding", ENCODINGS, accept_new_options=True) or ENCODINGS[0]
+        if file:
+            facts = Facts(map(Fact.from_row, parse_table(file.getvalue(), file.name, COLUMNS, encoding)))
+
+            def keep() -> None:
+                with cards.guard("keep"):
+                    name = shelf.keep_facts(facts, file.name)
+                    st.session_state.update({picker: name, "facts.uploads": count + 1})
+                    st.toast(f"The facts are kept as {text.plain(name)}.")
+
+            st.button(f"Use these {len(facts):,} facts", type="primary", on_click=keep)

@@ -1,0 +1,42 @@
+"""One line of help for each term of art."""
+
+FORM = "A wording of the request: a name from the list, or type a template with {subject}."
+LAYER = "0 is the embedding output, and k the output of the k-th block."
+POSITION = "The token to act on: the prompt's last, or the last of the subject."
+COMPONENT = "The residual stream after a block, or what the block's attention, MLP or one head adds to it."
+HIT = "A hit: the greedy continuation starts with the answer or an alias, as whole words."
+METRIC = (
+    "Accuracy: the share of hits. Pool top-1: the answer's first token beats the other answers'. "
+    "Margin: by how many logits. NLL: that token's negative log-probability."
+)
+LENS = "The logit lens: what the model would say if the state at this layer were its last."
+PATCH = (
+    "The state at one layer is replaced by one from another prompt. Bands are 95% intervals. At layer 0 that "
+    "only swaps a token, and at the last it copies the source's answer, so both are marked trivial."
+)
+SOURCES = (
+    "Whose state is put in: the same fact's, that of a fact with another answer, the same subject's in "
+    "another relation, that of a prompt without a subject, or a random vector of the same norm."
+)
+EFFECT = "Effect: the share of the gap between the clean and the corrupt run that patching one place covers."
+PAIR_METRIC = "The answer's logit less the foil's, the answer's log-probability, or KL from the clean run."
+MODE = "Restore puts clean states into the corrupt run; break puts corrupt states into the clean run."
+ALIGNMENT = "Which clean token each corrupt token is patched with. A dashed token has no partner."
+DIRECTION = (
+    "The mean state of one side less that of the other, fitted on half the facts and scored on the rest."
+)
+STRENGTH = "In multiples of the mean difference."
+RANDOM = "A random direction of the same norm, at the same layer and strength."
+CENTRED = (
+    "The cosine between a fact's states in two forms, after each form's mean over facts is taken off. "
+    "Bands run from the 10th to the 90th percentile of the facts."
+)
+RAW = "The cosine of the states as they are, which is mostly what all prompts have in common."
+PROBE = (
+    "A logistic regression on one layer's state, fitted on half the subjects and scored on the rest. "
+    "Majority always guesses the commonest value; shuffled is the same probe fitted on shuffled labels."
+)
+CROSS_FORM = "The same probe, scored on the states of other forms. Where the curves part, so do the forms."
+ABLATION = (
+    "Replaces a part's output by zeros, by its mean over the prompts, or by its value on another prompt."
+)

@@ -1,0 +1,83 @@
+"""Choosing a model, a checkpoint on the way to it, and models to set beside it."""
+
+from contextlib import suppress
+
+import streamlit as st
+
+from app.ui import text
+from app.ui.pickers import KEPT
+from app.views import Scope
+from interp.checkpoints import catalogue, find
+from interp.errors import InputError
+from interp.workspace import Workspace
+from training.runs import all_runs, trajectory
+
+FIRST_MODEL = "demo/statements"
+WANTED_PAGE = "wanted_page"
+_MOST_SIBLINGS = 3
+_HELP = "A shipped or trained model. Or type a folder, or a Hugging Face name such as openai-community/gpt2."
+
+
+def names() -> list[str]:
+    """The catalogue, the arms that are still training, and what this user has typed in."""
+    found = [checkpoint.name for checkpoint in catalogue()]
+    for run in all_runs():
+        with suppress(OSError, ValueError):  # the Train page shows what is wrong with it
+            found += [f"{run.id}/{job.name}" for job in run.arms if run.checkpoints(job)]
+    return list(dict.fromkeys([FIRST_MODEL, *found, *st.session_state.get("opened", ())]))
+
+
+def pick() -> tuple[str, str]:
+    """The checkpoint in hand, and the latest of its arm, whose facts hold for all of them."""
+    typing = not Workspace.current().read_only
+    name = st.selectbox("Model", names(), key="model", help=_HELP, accept_new_options=typing, **KEPT)
+    name = (name or FIRST_MODEL).strip()
+    if not (steps := trajectory(name)):
+        with st.spinner(f"Fetching {text.plain(name)}", show_time=True):
+            find(name)
+        st.session_state.setdefault("opened", {})[name] = None
+        return name, name
+    step = last = max(steps)
+    if len(steps) > 1:
+        key, asked = f"step.{name}", name.rpartition("@")[2]
+        if st.session_state.get(key) not in steps:
+            st.session_state[key] = int(asked) if asked.isdecimal() and int(asked) in steps else last
+        about = "The checkpoints of this model's training, by update."
+        step = st.select_slider("Checkpoint", list(steps), key=key, help=about, **KEPT)
+    return steps[step], steps[last]
+
+
+def open_in(page: str, name: str, step: int) -> None:
+    """Make a run's checkpoint the model in hand, and go to a page."""
+    st.session_state.update({"model": name, f"step.{name}": step, WANTED_PAGE: page})
+    st.rerun(scope="app")
+
+
+def beside(scope: Scope) -> list[Scope]:
+    """The model in hand and those to compare it with, at first its siblings. All get the same facts."""
+    own, family = scope.model, scope.model.partition("/")[0]
+    others = [name for name in names() if name != own and name != st.session_state.get("model")]
+    siblings = [one.name for one in catalogue() if one.name in others and one.name.startswith(f"{family}/")]
+    if steps := trajectory(own):  # the stages on the way to an arm have not met its facts
+        siblings = [name for name in siblings if max(trajectory(name), default=0) == max(steps)]
+    chosen = st.multiselect(
+        "Beside",
+        others,
+        siblings[:_MOST_SIBLINGS],
+        key=f"beside.{st.session_state.get('model')}",
+        help="Other models to ask the same facts, under the same interventions.",
+        placeholder="Other models",
+        accept_new_options=not Workspace.current().read_only,
+        select_all=False,
+        **KEPT,
+    )
+    latest = [_latest(name.strip()) for name in chosen]
+    return [scope.but(model=name) for name in dict.fromkeys([own, *latest])]
+
+
+def _latest(name: str) -> str:
+    if "@" not in name and (steps := trajectory(name)):
+        return steps[max(steps)]
+    if not name:
+        raise InputError("A model's name cannot be empty.")
+    return name

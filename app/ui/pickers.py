@@ -1,0 +1,100 @@
+"""The controls that several pages share. Each keeps its value while the user is on another page."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import streamlit as st
+
+from app.ui import glossary
+from interp.errors import InputError
+from interp.facts import Facts
+from interp.forms import FORMS, own_forms
+
+T = TypeVar("T")
+
+KEPT: dict[str, Any] = {"persist_state": "session"}
+COMPONENTS = {"residual": "Residual stream", "attention": "Attention", "mlp": "MLP", "head": "One head"}
+POSITIONS = {"last": "Last token", "subject": "Subject"}
+
+
+def row() -> Any:
+    return st.container(horizontal=True, vertical_alignment="bottom")
+
+
+def choice(label: str, names: Mapping[T, str], key: str, help: str | None = None, width: Any = 150) -> T:
+    """One of `names`' keys, at first the first."""
+    picked = st.selectbox(
+        label, list(names), format_func=names.__getitem__, key=key, help=help, width=width, **KEPT
+    )
+    assert picked is not None
+    return picked
+
+
+def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None, *, bare: bool = False) -> T:
+    """Like `choice`, with all in sight. `bare` hides the label."""
+    if st.session_state.get(key) not in names:
+        st.session_state[key] = next(iter(names))
+    picked = st.segmented_control(
+        label,
+        list(names),
+        required=True,
+        format_func=names.__getitem__,
+        key=key,
+        help=help,
+        label_visibility="collapsed" if bare else "visible",
+        **KEPT,
+    )
+    assert picked is not None
+    return picked
+
+
+def form(label: str, key: str, default: str, facts: Facts) -> str:
+    names = _form_names(facts, [st.session_state.get(key)])
+    picked = st.selectbox(
+        label,
+        names,
+        names.index(default),
+        key=key,
+        help=glossary.FORM,
+        accept_new_options=True,
+        width=165,
+        **KEPT,
+    )
+    return picked or default
+
+
+def forms(label: str, key: str, default: Sequence[str], facts: Facts) -> list[str]:
+    names = _form_names(facts, st.session_state.get(key, ()))
+    picked = st.multiselect(
+        label, names, default, key=key, help=glossary.FORM, accept_new_options=True, select_all=False, **KEPT
+    )
+    return list(picked)
+
+
+def _form_names(facts: Facts, chosen: Sequence[str | None]) -> list[str]:
+    """A template that was typed anywhere is on offer everywhere."""
+    typed: dict[str, None] = st.session_state.setdefault("typed_forms", {})
+    typed |= dict.fromkeys(name for name in chosen if name and "{subject}" in name)
+    return list(dict.fromkeys([*own_forms(facts), *FORMS, *typed]))
+
+
+def layer(key: str, layers: Sequence[int], default: int) -> int:
+    """It follows `default` until the user has chosen."""
+    return int(slider("Layer", key, default, min(layers), max(layers), 1, glossary.LAYER))
+
+
+def slider(label: str, key: str, default: Any, low: Any, high: Any, step: Any, help: str) -> Any:
+    """The value lives under `key`, where a click on a chart may put it too."""
+    value = st.session_state.get(key, default)
+    st.session_state[widget := f"{key}.slider"] = value if low <= value <= high else default
+
+    def moved() -> None:
+        st.session_state[key] = st.session_state[widget]
+
+    return st.slider(label, low, high, step=step, key=widget, help=help, on_change=moved)
+
+
+def require(chosen: Sequence[T], what: str) -> Sequence[T]:
+    if not chosen:
+        raise InputError(f"Choose at least one {what}.")
+    return chosen

@@ -1,0 +1,208 @@
+"""Directions: does one vector, the same for every fact, decide whether they come out?"""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import shelf
+from app.ui import cards, clicking, glossary, pickers, stack, text, waiting
+from app.views import Scope, View, as_direction
+from interp import figures
+from interp.directions import Direction
+from interp.errors import InputError
+from interp.forms import as_form
+from interp.scoring import accuracy
+from interp.workspace import Workspace
+
+_HEIGHT = 400
+_ORIGINS = {"forms": "Two forms", "prompts": "Two lists of prompts", "saved": "A saved one"}
+_OPERATIONS = {"add": "Add", "project_out": "Project out"}
+_POSITIONS = pickers.POSITIONS | {"all": "Every token"}
+_STRENGTHS = {"0.5, 1, 2": (0.5, 1, 2), "−2 to 2": (-2, -1, -0.5, 0.5, 1, 2), "1, 2, 4, 8": (1, 2, 4, 8)}
+_EXAMPLES = {
+    "Toward": "The value of the house is\nThe name of the river is\nThe size of the room is",
+    "Away from": "The value of the house:\nThe name of the river:\nThe size of the room:",
+}
+
+
+def show(scope: Scope) -> None:
+    top = st.empty()
+    view = _request(scope)
+    adding = view.arguments["operation"] == "add"
+    frame = waiting.result(view, "Steering")
+    best = frame.iloc[int(frame["chosen"].argmax())]
+    _headline(top, view, frame, best)
+    layers, layer = frame["layer"].tolist(), st.session_state.get("steer.layer")
+    layer = layer if layer in layers else view.saved.layer if view.saved else int(best["layer"])
+    strength = st.session_state.get("steer.strength", float(best["strength"])) if adding else 0.0
+    left, right = st.columns([5, 6])
+    with (
+        left,
+        cards.card("sweep", "Accuracy by layer" + " and strength" * adding, glossary.DIRECTION) as header,
+    ):
+        cards.download(header, frame, "steering")
+        contrast, control = st.columns(2, gap="xsmall")
+        with contrast:
+            st.caption("This direction")
+            clicking.cells(figures.steering_map(frame), "steer-map", _HEIGHT, (strength, layer), _choose)
+        with control:
+            st.caption("A random one", help=glossary.RANDOM)
+            cards.chart(figures.steering_map(frame, "random"), "steer-control", _HEIGHT)
+        cards.notes(frame)
+    title = f"Adding {strength:g} × the direction" if adding else "Projecting the direction out"
+    with right, cards.card("steered", f"{title} at layer {layer}", glossary.HIT) as header:
+        with pickers.row():
+            pickers.layer("steer.layer", layers, layer)
+            if adding:
+                pickers.slider("Strength", "steer.strength", strength, -8.0, 8.0, 0.25, glossary.STRENGTH)
+        _answers(view.given(layers=[layer], strengths=[strength], each=True), header)
+    _any_prompt(view, layer, strength)
+
+
+def _choose(spot: clicking.Spot) -> None:
+    strength, st.session_state["steer.layer"] = spot
+    if strength:
+        st.session_state["steer.strength"] = float(strength)
+
+
+def _request(scope: Scope) -> View:
+    facts, controls, sides = scope.facts.read(), pickers.row(), dict[str, Any]()
+    with controls:
+        origin = pickers.choice("Direction", _ORIGINS, "steer.origin", glossary.DIRECTION, 180)
+        if origin == "forms":
+            sides["toward"] = pickers.form("Toward", "steer.toward", "value-is", facts)
+            sides["away"] = pickers.form("Away from", "steer.away", "value-colon", facts)
+        elif origin == "saved":
+            sides = {"saved": _saved(), "layers": list(range(waiting.model(scope).layers + 1))}
+        form = pickers.form("Ask as", "steer.form", "list", facts)
+        operation = pickers.switch("Use", _OPERATIONS, "steer.operation")
+        with st.popover("More", icon=":material/tune:"):
+            position = pickers.choice("At", _POSITIONS, "steer.at", glossary.POSITION, "stretch")
+            spans = {name: name for name in _STRENGTHS}
+            span = pickers.choice("Strengths in the sweep", spans, "steer.span", glossary.STRENGTH, "stretch")
+    if origin == "prompts":
+        for side, (label, example), column in zip(
+            ("toward", "away"), _EXAMPLES.items(), st.columns(2), strict=True
+        ):
+            typed = column.text_area(
+                f"{label}, a prompt to a line", example, key=f"steer.{side}.prompts", **pickers.KEPT
+            )
+            sides[side] = [line for line in (typed or "").splitlines() if line.strip()]
+    return scope.view(
+        "steer", form=form, operation=operation, position=position, strengths=_STRENGTHS[span], **sides
+    )
+
+
+def _saved() -> Direction:
+    name = st.selectbox(
+        "Saved as", list(shelf.direction_files()), key="steer.saved", width=200, **pickers.KEPT
+    )
+    if not Workspace.current().read_only:
+        with st.popover("Files", icon=":material/folder_open:"):
+            st.file_uploader("Add a direction from its file", key="steer.file", on_change=_keep_upload)
+            if name:
+                file = shelf.direction_files()[name]
+                st.download_button("Download this one", file.read_bytes, file.name, on_click="ignore")
+    if name is None:
+        raise InputError("No direction is saved yet. Build one from two forms or two lists, and save it.")
+    return shelf.find_direction(name)
+
+
+def _keep_upload() -> None:
+    if file := st.session_state["steer.file"]:
+        with cards.guard("steer.upload"), tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder) / "upload").write_bytes(file.getvalue())
+            try:
+                direction = Direction.load(path)
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), file.name)) from error
+            st.session_state["steer.saved"] = shelf.keep_direction(direction, Path(file.name).stem).stem
+
+
+def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
+    form, before, after = text.name(view.arguments["form"]), best["baseline"], best["accuracy"]
+    adding = view.arguments["operation"] == "add"
+    if not best["chosen"]:
+        text.headline(place, "This model has no layer between the two at which steering is trivial.")
+        return
+    action = f"Adding {best['strength']:g} × this direction" if adding else "Projecting this direction out"
+    action += f" at layer {best['layer']}"
+    if best["low"] <= before <= best["high"]:
+        parts = [f"{action} leaves ", form, f" accuracy near {before:.0%}."]
+    else:
+        parts = [
+            f"{action} {text.moves(before, after)} ",
+            form,
+            f" accuracy from {before:.0%} to {after:.0%}.",
+        ]
+    control = frame.iloc[int(frame["chosen"].argmax()) + 1]
+    text.headline(
+        place,
+        *parts,
+        aside=f"A random direction gives {control['accuracy']:.0%}. Scored on {best['n']:,} facts; the "
+        f"layer{' and the strength were' if adding else ' was'} chosen on the other half.",
+    )
+
+
+def _answers(view: View, header: Any) -> None:
+    each = waiting.result(view, "Steering")
+    cards.download(header, each, "steered-answers")
+    own, control = (each[each["direction"] == name] for name in ("contrast", "random"))
+    hits = {"unsteered": own["baseline"], "steered": own["hit"], "random": control["hit"]}
+    scores = [accuracy(column.tolist()) for column in hits.values()]
+    cells = [f"{score['accuracy']:.0%} ({score['low']:.0%} to {score['high']:.0%})" for score in scores]
+    text.table([[f"n = {len(own):,}", *cells]], ["", *hits], "wide")
+    columns = ["subject", "answer", "baseline_output", "output", "hit"]
+    cards.rows(own, columns, _HEIGHT - 120, baseline_output="unsteered", output="steered")
+
+
+def _any_prompt(view: View, layer: int, strength: float) -> None:
+    asked, scope = view.arguments, view.scope
+    with cards.card("try", "On any prompt") as header:
+        if view.saved:
+            direction = replace(view.saved, layer=layer)
+        else:
+            built = scope.view("direction", toward=asked["toward"], away=asked["away"], layer=layer)
+            direction = as_direction(waiting.result(built, "Building the direction"))
+        entry = stack.Entry.along(direction, asked["operation"], strength, asked["position"])
+        about = "Use it on every page."
+        header.button(
+            "Add to the interventions", icon=":material/add:", help=about, on_click=stack.push, args=[entry]
+        )
+        if not Workspace.current().read_only:
+            with header.popover("Save", icon=":material/save:"):
+                _save(direction)
+        facts = scope.facts.read()
+        example = as_form(asked["form"], facts).fill(facts.evaluation[0])[0]
+        box, answers = st.columns([5, 6])
+        typed = box.text_area(
+            "Prompt",
+            placeholder=example,
+            key="steer.prompt",
+            height=68,
+            label_visibility="collapsed",
+            **pickers.KEPT,
+        )
+        plain = stack.for_one_prompt(scope, asked["form"])
+        steered = plain.but(interventions=(*plain.interventions, entry.intervention))
+        with answers, cards.guard("try.answers"):
+            said = waiting.many(
+                [s.view("complete", prompts=typed or example, tokens=12) for s in (plain, steered)], "Asking"
+            )
+            kinds = zip(("unsteered", "steered"), said, ("", "said"), strict=True)
+            text.table(
+                [(name, text.tokens(frame["output_tokens"].iloc[0], kind)) for name, frame, kind in kinds],
+                kind="wide",
+            )
+
+
+def _save(direction: Direction) -> None:
+    suggested = f"{direction.toward} from {direction.away} at {direction.layer}"
+    name = st.text_input("Name", placeholder=suggested, key="steer.name")
+    if st.button("Save the direction", type="primary"):
+        st.success(f"Saved as {text.plain(shelf.keep_direction(direction, name or suggested).stem)}.")

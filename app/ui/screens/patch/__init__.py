@@ -1,0 +1,20 @@
+"""Patch: which state, put in from another prompt, decides the answer?"""
+
+import streamlit as st
+
+from app.ui import pickers
+from app.ui.screens.patch import over_facts, over_pairs
+from app.views import Scope
+
+_STUDIES = {"facts": "Fact set", "pairs": "Prompt pairs"}
+
+
+def show(scope: Scope) -> None:
+    top, controls = st.empty(), pickers.row()
+    # A model that came with no facts opens on the field's usual study.
+    st.session_state.setdefault(
+        key := f"patch.study.{bool(scope.facts.file)}", "pairs" if scope.facts.file else "facts"
+    )
+    with controls:
+        study = pickers.switch("Study", _STUDIES, key)
+    (over_facts if study == "facts" else over_pairs).show(scope, top, controls)

@@ -1,0 +1,173 @@
+"""Patching over a set of facts: accuracy by layer for each source."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiting
+from app.views import Scope, View
+from interp import figures
+from interp.sources import DEFAULT_SOURCES, SOURCE_NAMES, SUBJECT_FREE
+
+_HEIGHT = 440
+_STATES = {
+    "same": "the same fact’s state",
+    "other": "another fact’s state",
+    "relation": "another relation’s state",
+    "subject-free": "a subject-free state",
+    "prompt": "the given prompt’s state",
+    "random": "a random vector",
+}
+
+
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    view, sources = _request(scope, controls)
+    # A source at a time, so that adding one leaves the others as they are.
+    frames = waiting.many([view.given(sources=[source]) for source in sources], "Patching")
+    frame = pd.concat(frames, ignore_index=True)
+    best = _strongest(frame)
+    _headline(top, view, frame, best)
+    source, layer = st.session_state.get("patch.source"), st.session_state.get("patch.layer")
+    source = source if source in sources else best["source"]
+    layer = layer if layer in set(frame["layer"]) else int(best["layer"])
+    left, right = st.columns(2)
+    with left, cards.card("by-layer", "Accuracy with one state replaced", glossary.PATCH) as header:
+        frame.attrs = frames[0].attrs
+        cards.download(header, frame, "patch")
+        clicking.points(figures.by_layer(frame), "patch-curves", _HEIGHT, (source, layer), _choose)
+        cards.notes(*frames)
+    with right, cards.card("patched", f"Layer {layer}, with {_STATES[source]}", glossary.HIT) as header:
+        with pickers.row():
+            st.session_state["patch.source.box"] = source
+            st.selectbox(
+                "Source",
+                sources,
+                format_func=SOURCE_NAMES.__getitem__,
+                key="patch.source.box",
+                on_change=lambda: _choose((st.session_state["patch.source.box"], layer)),
+                width=160,
+            )
+            pickers.layer("patch.layer", frame["layer"].tolist(), layer)
+        each = waiting.result(view.given(sources=[source], layers=[layer], each=True), "Patching")
+        cards.download(header, each, "patched-answers")
+        columns = ["subject", "answer", "baseline_output", "output", "hit", "source_prompt"]
+        names = {"baseline_output": "unpatched", "output": "patched", "source_prompt": "state from"}
+        cards.rows(each, columns[: -1 if source == "random" else None], _HEIGHT - 84, **names)
+
+
+def _choose(spot: clicking.Spot) -> None:
+    st.session_state["patch.source"], st.session_state["patch.layer"] = spot
+
+
+def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
+    facts = scope.facts.read()
+    with controls:
+        form = pickers.form("Ask as", "patch.form", "list", facts)
+        st.button(":material/swap_horiz:", help="Patch the other way", type="tertiary", on_click=_swap)
+        source_form = pickers.form("State from", "patch.from", "statement", facts)
+        component = pickers.choice("Site", pickers.COMPONENTS, "patch.component", glossary.COMPONENT)
+        head = None
+        if component == "head":
+            about = "This head of each layer, from 0."
+            head = st.number_input("Head", 0, key="patch.head", help=about, width=110, **pickers.KEPT)
+        position = pickers.choice(
+            "At", pickers.POSITIONS | {"index": "Token no."}, "patch.at", glossary.POSITION, 130
+        )
+        index = None
+        if position == "index":
+            about = "From 0, or from the end if negative."
+            index = st.number_input(
+                "Token", value=-2, key="patch.index", help=about, width=110, **pickers.KEPT
+            )
+        more = st.popover("More", icon=":material/tune:")
+    sources = st.pills(
+        "Sources",
+        list(SOURCE_NAMES),
+        selection_mode="multi",
+        default=list(DEFAULT_SOURCES),
+        format_func=SOURCE_NAMES.__getitem__,
+        key="patch.sources",
+        help=glossary.SOURCES,
+        **pickers.KEPT,
+    )
+    with more:
+        others = _more(scope, sources)
+    view = scope.view(
+        "patch",
+        form=form,
+        source_form=source_form,
+        component=component,
+        head=head,
+        position=position if index is None else index,
+        **others,
+    )
+    return view, [source for source in SOURCE_NAMES if source in pickers.require(sources, "source")]
+
+
+def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
+    known = st.toggle("Only facts that the source form gets right", key="patch.known", **pickers.KEPT)
+    donor = st.selectbox(
+        "Read the states in",
+        [name for name in model_picker.names() if name != scope.model],
+        None,
+        key="patch.donor",
+        help="Another model of the same shape.",
+        placeholder="this model",
+        accept_new_options=True,
+        **pickers.KEPT,
+    )
+    found = {"only_known": known, "source_model": donor}
+    if "relation" in sources:
+        relation = st.text_input(
+            "The other relation", placeholder="the first other one", key="patch.relation", **pickers.KEPT
+        )
+        found["source_relation"] = (relation or "").strip() or None
+    if "prompt" in sources:
+        found["source_prompt"] = st.text_input(
+            "The given prompt",
+            SUBJECT_FREE,
+            key="patch.prompt",
+            help="It may hold {subject}.",
+            **pickers.KEPT,
+        )
+    return found
+
+
+def _swap() -> None:
+    state = st.session_state
+    state["patch.form"], state["patch.from"] = state["patch.from"], state["patch.form"]
+
+
+def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
+    """The layer at which the first source moves accuracy most, trivial ones aside."""
+    own = frame[frame["source"] == frame["source"].iloc[0]]
+    telling = own[~own["trivial"]] if not own["trivial"].all() else own
+    return telling.iloc[int((telling["accuracy"] - telling["baseline"]).abs().argmax())]
+
+
+def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
+    form, before, after = text.name(view.arguments["form"]), best["baseline"], best["accuracy"]
+    if best["trivial"]:
+        text.headline(place, "This model has no layer between the two at which a patch is trivial.")
+        return
+    patch = f"Patching layer {best['layer']} with {_STATES[best['source']]}"
+    if best["low"] <= before <= best["high"]:
+        parts = [
+            f"Patching in {_STATES[best['source']]} leaves ",
+            form,
+            f" accuracy near {before:.0%} at every layer.",
+        ]
+    else:
+        parts = [
+            f"{patch} {text.moves(before, after)} ",
+            form,
+            f" accuracy from {before:.0%} to {after:.0%}.",
+        ]
+    rest = frame[(frame["layer"] == best["layer"]) & (frame["source"] != best["source"])]
+    controls = ", ".join(f"{_STATES[str(row.source)]} gives {row.accuracy:.0%}" for row in rest.itertuples())
+    aside = f"At layer {best['layer']}, {controls}. " * bool(controls)
+    text.headline(
+        place, *parts, aside=f"{aside}{best['n']:,} facts. Click a point for the answers behind it."
+    )

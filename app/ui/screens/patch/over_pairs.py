@@ -1,0 +1,140 @@
+"""Patching between clean and corrupt prompts: a map, and the cell in hand."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, clicking, glossary, pickers, stack, text, waiting
+from app.ui.screens.patch import pair_table
+from app.views import Scope, View
+from interp import figures
+from interp.figures.style import visible
+from interp.interventions import ablate
+
+_HEIGHT = 420
+_MAPS = {"token": "Layer × token", "head": "Layer × head"}
+_METRICS = {
+    "logit_difference": "Logit difference",
+    "log_probability": "Log-probability",
+    "kl": "KL divergence",
+}
+_MODES = {"restore": "Restore", "break": "Break"}
+_CLOSE_UPS = {"lens": "Logit lens", "attention": "Attention"}
+_RUNS = {"clean": "Clean", "corrupt": "Corrupt", "patched": "Patched"}
+
+
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    with controls:
+        by = pickers.switch("Map", _MAPS, "pairs.by")
+        component = None
+        if by == "token":
+            sites = {name: label for name, label in pickers.COMPONENTS.items() if name != "head"}
+            component = pickers.choice("Site", sites, "pairs.component", glossary.COMPONENT)
+        metric = pickers.choice("Metric", _METRICS, "pairs.metric", glossary.PAIR_METRIC, 160)
+        mode = pickers.choice("Mode", _MODES, "pairs.mode", glossary.MODE, 110)
+    figure_area, pair_area = st.container(), st.container()
+    with pair_area:
+        pairs, in_hand = pair_table.edit(scope)
+    with figure_area, cards.guard("map"):
+        shared = {"pairs": pairs, "component": component, "mode": mode}
+        frame = waiting.result(scope.view("patch_pairs", by=by, metric=metric, **shared), "Patching")
+        column = "head" if by == "head" else "position"
+        best = _strongest(frame)
+        _headline(top, frame, best, metric, mode, len(pairs))
+        left, right = st.columns(2)
+        with left, cards.card("effects", f"Effect of patching one {by}", glossary.EFFECT) as header:
+            cards.download(header, frame, "patch-map")
+            default = int(best[column]), int(best["layer"])
+            place, layer = clicking.cell(figures.patch_map(frame), f"pair-map-{by}", _HEIGHT, default)
+            cards.notes(frame)
+        cell = frame[(frame[column] == place) & (frame["layer"] == layer)].iloc[0]
+        with right:
+            _close_up(
+                scope.view("inspect_cell", layer=layer, pair=in_hand, **shared, **{column: place}),
+                cell,
+                len(pairs),
+            )
+
+
+def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
+    telling = frame[~frame["trivial"]] if "trivial" in frame and not frame["trivial"].all() else frame
+    if "position" in telling:  # at the last token the stream soon holds all there is, which says nothing
+        earlier = telling[telling["position"] < telling["position"].max()]
+        telling = earlier if earlier["effect"].max() > 0.5 else telling
+    return telling.iloc[int(telling["effect"].fillna(float("-inf")).argmax())]
+
+
+def _where(cell: "pd.Series[Any]") -> str:
+    return f"head {cell['name']}" if "name" in cell else f"{visible(cell['token'])} at layer {cell['layer']}"
+
+
+def _headline(
+    place: DeltaGenerator, frame: pd.DataFrame, best: "pd.Series[Any]", metric: str, mode: str, pairs: int
+) -> None:
+    if pd.isna(best["effect"]):
+        pair_table.refuse_equal_runs()
+    verb = "restores" if mode == "restore" else "takes away"
+    gap = {
+        "logit_difference": "the logit difference",
+        "log_probability": "the log-probability",
+        "kl": "the KL",
+    }[metric]
+    if "name" in best:
+        parts = ["Head ", text.name(best["name"])]
+        others = frame.nlargest(3, "effect").iloc[1:]
+        aside = "Next come " + " and ".join(f"{r.name} ({r.effect:.0%})" for r in others.itertuples()) + ". "
+    else:
+        parts = ["Patching ", text.name(visible(best["token"])), f" at layer {best['layer']}"]
+        aside = ""
+    text.headline(
+        place,
+        *parts,
+        f" {verb} {best['effect']:.0%} of the gap in {gap}.",
+        aside=f"{aside}Clean {best['clean']:.2f}, corrupt {best['corrupt']:.2f}, over {pairs} "
+        f"pair{'s' * (pairs > 1)}. Click a cell for the answer before and after.",
+    )
+
+
+def _close_up(view: View, cell: "pd.Series[Any]", pairs: int) -> None:
+    title = f"Patching {_where(cell)}" + f", in pair {view.arguments['pair'] + 1}" * (pairs > 1)
+    with cards.card("cell", title, glossary.LENS) as header:
+        if "head" in cell:
+            gone = ablate("mean", layer=int(cell["layer"]), head=int(cell["head"]), position="all")
+            about = "Add its mean ablation to the interventions."
+            header.button("Ablate this head", help=about, on_click=stack.push, args=[stack.Entry(gone)])
+        said = waiting.result(view.given(show="outputs"), "Patching")
+        text.table(
+            [
+                (
+                    _RUNS[str(row.run)],
+                    text.token(str(row.output), "said" if row.run == "patched" else ""),
+                    f"{row.answer_probability:.1%}",
+                    f"{row.foil_probability:.1%}",
+                    f"{row.logit_difference:+.2f}",
+                )
+                for row in said.itertuples()
+            ],
+            ["", "says", "P(answer)", "P(foil)", "difference"],
+            "wide",
+        )
+        options = pickers.row()
+        with options:
+            order = dict(reversed(_CLOSE_UPS.items())) if "head" in cell else _CLOSE_UPS
+            shown = pickers.switch("Show", order, f"pairs.shown.{'head' in cell}", bare=True)
+        frame = waiting.result(view.given(show=shown), "Patching")
+        cards.download(header, frame, shown)
+        if shown == "lens":
+            cards.chart(figures.lens(frame), "cell-lens", _HEIGHT - 180)
+            return
+        with options:
+            run = pickers.switch("Run", _RUNS, "pairs.run", bare=True)
+            heads = frame["name"].unique().tolist()
+            head = heads[0]
+            if len(heads) > 1:
+                head = st.selectbox(
+                    "Head", heads, format_func="head {}".format, label_visibility="collapsed", width=120
+                )
+        pattern = frame[(frame["run"] == run) & (frame["name"] == head)]
+        cards.chart(figures.attention_map(pattern), "cell-attention", _HEIGHT - 130)

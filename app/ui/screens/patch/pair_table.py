@@ -1,0 +1,178 @@
+"""The pairs that a user edits or uploads, and how the tokens of each line up."""
+
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import pandas as pd
+import streamlit as st
+
+from app.ui import cards, glossary, pickers, text, waiting
+from app.ui.fact_picker import ENCODINGS
+from app.views import Scope
+from interp.errors import InputError
+from interp.figures.style import visible
+from interp.forms import FORMS
+from interp.pairs import COLUMNS, Pair
+from interp.tables import parse_table, read_table
+from interp.workspace import shipped
+
+_RULES = {"auto": "Shared words", "start": "From the start", "end": "From the end"}
+
+
+def edit(scope: Scope) -> tuple[list[Pair], int]:
+    """The pairs with their alignments, and the index of the one to look at closely."""
+    panel = st.card(
+        "Pairs", help="The clean prompt should lead to the answer, and the corrupt one to the foil."
+    )
+    with panel:
+        pairs = _table(scope, panel.header_extras)
+        alignments: dict[tuple[str, Pair], Any] = st.session_state.setdefault("pairs.alignments", {})
+        aligned = [replace(pair, alignment=alignments.get((scope.model, pair), "auto")) for pair in pairs]
+        controls = pickers.row()
+        with controls:
+            names = {
+                index: f"{index + 1}: {pair.answer}, not {pair.foil}" for index, pair in enumerate(pairs)
+            }
+            index = pickers.choice("Pair in hand", names, "pairs.in_hand", width=220) if len(pairs) > 1 else 0
+        with cards.guard("alignment"):
+            _alignment(scope, aligned[index], (scope.model, pairs[index]), controls)
+    return aligned, index
+
+
+def refuse_equal_runs() -> NoReturn:
+    raise InputError(
+        "The clean and the corrupt run score the same, so there is no gap for a patch to cover. "
+        "Change a prompt, or switch off an intervention."
+    )
+
+
+def _example(scope: Scope) -> list[dict[str, str]]:
+    """Two of a checkpoint's own facts, or else sentences that a pretrained model can finish."""
+    if scope.facts.file:
+        return read_table(shipped("assets") / "name-movers.csv", COLUMNS)
+    first, *rest = scope.facts.read()
+    other = min(
+        rest or [first], key=lambda f: (f.answer == first.answer, abs(len(f.subject) - len(first.subject)))
+    )
+    prompts = [FORMS["statement"].fill(fact)[0] for fact in (first, other)]
+    return [dict(zip(COLUMNS, [*prompts, first.answer, other.answer], strict=True))]
+
+
+def _table(scope: Scope, header: Any) -> list[Pair]:
+    """The editor holds only changes, and forgets them on another page, so its latest rows are kept too."""
+    state = st.session_state
+    own = state.get("pairs.own")
+    editor = f"pairs.editor.{state.get('pairs.version', 0)}"
+    if editor not in state or not own:
+        state["pairs.base"] = own or _example(scope)
+    base = pd.DataFrame(state["pairs.base"], columns=list(COLUMNS), dtype=str)
+    widths = {
+        name: st.column_config.TextColumn(width="large" if name in COLUMNS[:2] else "small")
+        for name in COLUMNS
+    }
+    edited = st.data_editor(
+        base, key=editor, num_rows="dynamic", hide_index=True, row_height=28, column_config=widths
+    )
+    rows = [row for row in edited.fillna("").to_dict("records") if any(cell.strip() for cell in row.values())]
+    if not edited.equals(base) or own:
+        state["pairs.own"] = rows
+        header.button("Back to the example", type="tertiary", on_click=_replace, args=[None])
+    with header:
+        _upload()
+    cards.download(header, pd.DataFrame(rows, columns=list(COLUMNS)), "pairs")
+    whole = [
+        Pair(*(row[name] for name in COLUMNS)) for row in rows if all(cell.strip() for cell in row.values())
+    ]
+    if len(whole) < len(rows):
+        st.caption(":material/info: A row counts once its four cells are filled.")
+    if not whole:
+        raise InputError("There is no pair to patch. Fill in clean, corrupt, answer and foil in one row.")
+    return whole
+
+
+def _replace(rows: list[dict[str, str]] | None) -> None:
+    st.session_state.update(
+        {"pairs.own": rows, "pairs.version": st.session_state.get("pairs.version", 0) + 1}
+    )
+
+
+def _upload() -> None:
+    with st.popover("From a file", icon=":material/upload:", type="tertiary"), cards.guard("pairs.upload"):
+        key = f"pairs.file.{st.session_state.get('pairs.version', 0)}"
+        file = st.file_uploader("A CSV file with the columns clean, corrupt, answer and foil", key=key)
+        encoding = (
+            st.selectbox("Encoding", ENCODINGS, accept_new_options=True, key="pairs.encoding") or ENCODINGS[0]
+        )
+        if file:
+            rows = parse_table(file.getvalue(), file.name, COLUMNS, encoding)
+            st.button(f"Use these {len(rows):,} pairs", type="primary", on_click=_replace, args=[rows])
+
+
+def _alignment(scope: Scope, pair: Pair, name: tuple[str, Pair], controls: Any) -> None:
+    def keep(alignment: Any) -> None:
+        st.session_state["pairs.alignments"][name] = alignment
+
+    frame = waiting.result(scope.view("align", pairs=[pair]), "Aligning")
+    corrupt = frame.dropna(subset="position")
+    partners = [None if pd.isna(index) else int(index) for index in corrupt["clean_position"]]
+    clean = dict(
+        sorted(frame.dropna(subset="clean_position")[["clean_position", "clean"]].itertuples(index=False))
+    )
+    with controls:
+        if len(clean) != len(corrupt) or pair.alignment != "auto":
+            st.session_state["pairs.rule"] = pair.alignment if isinstance(pair.alignment, str) else None
+            st.segmented_control(
+                "Alignment",
+                list(_RULES),
+                format_func=_RULES.__getitem__,
+                key="pairs.rule",
+                help=glossary.ALIGNMENT,
+                on_change=lambda: keep(st.session_state["pairs.rule"] or "auto"),
+            )
+        with st.popover("Pair tokens one by one", icon=":material/link:"):
+            _one_by_one(corrupt["corrupt"].tolist(), clean, partners, keep)
+    _show(corrupt["corrupt"].tolist(), clean, partners)
+
+
+def _one_by_one(corrupt: list[str], clean: dict[int, str], partners: list[int | None], keep: Any) -> None:
+    index = st.selectbox(
+        "Corrupt token", range(len(corrupt)), format_func=lambda i: f"{i}: {visible(corrupt[i])}"
+    )
+    names = {-1: "no partner"} | {int(j): f"{j}: {visible(piece)}" for j, piece in clean.items()}
+    st.session_state["pairs.partner"] = -1 if partners[index] is None else partners[index]
+
+    def changed() -> None:
+        partner = st.session_state["pairs.partner"]
+        changed = (*partners[:index], None if partner < 0 else partner, *partners[index + 1 :])
+        if any(one is not None for one in changed):
+            keep(changed)
+
+    st.selectbox(
+        "Its clean partner",
+        list(names),
+        format_func=names.__getitem__,
+        key="pairs.partner",
+        on_change=changed,
+    )
+
+
+def _show(corrupt: list[str], clean: dict[int, str], partners: list[int | None]) -> None:
+    """A column for each corrupt token, and one for each clean token that is left over, in its place."""
+    columns: list[tuple[str | None, str | None]] = []
+    spare = [index for index in clean if index not in partners]
+    for piece, partner in zip(corrupt, partners, strict=True):
+        while partner is not None and spare and spare[0] < partner:
+            columns.append((clean[spare.pop(0)], None))
+        columns.append((None if partner is None else clean[partner], piece))
+    columns += [(clean[index], None) for index in spare]
+    kinds = ["alone" if None in column else "differs" * (column[0] != column[1]) for column in columns]
+    text.table(
+        [
+            run,
+            *(
+                "" if c[side] is None else text.token(str(c[side]), kind)
+                for c, kind in zip(columns, kinds, strict=True)
+            ),
+        ]
+        for side, run in enumerate(("clean", "corrupt"))
+    )

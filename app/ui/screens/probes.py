@@ -1,0 +1,74 @@
+"""Probes: at which layer can a column of the facts be read off the state, and in which forms?"""
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, glossary, pickers, text, waiting
+from app.views import FactSet, Scope
+from interp import figures
+
+_HEIGHT = 420
+_CENTRE = "Take each form’s mean state off first, so that a constant offset between two forms does not count."
+
+
+def show(scope: Scope) -> None:
+    top, facts = st.empty(), scope.facts.read()
+    with pickers.row():
+        targets = _targets(scope.facts)
+        about = "A relation’s answer, or another column of the facts. Many subjects must share each value."
+        names = {name: name for name in targets}
+        facts_for_it, target = targets[pickers.choice("Read off", names, f"probe.{'+'.join(names)}", about)]
+        form = pickers.form("Fit on", "probe.form", "statement", facts)
+        position = pickers.choice("At", pickers.POSITIONS, "probe.at", glossary.POSITION, 130)
+        others = pickers.forms("Also test on", "probe.others", ["list", "colon", "possessive"], facts)
+        centre = st.toggle("Centre", key="probe.centre", help=_CENTRE, **pickers.KEPT)
+    tested = list(dict.fromkeys([form, *others]))
+    view = scope.but(facts=facts_for_it).view(
+        "probe", form=form, test_forms=tested, target=target, position=position, centre=centre
+    )
+    frame = waiting.result(view, "Probing")
+    own = frame[frame["test_form"] == form]
+    _headline(top, frame, own)
+    left, right = st.columns(2)
+    with left, cards.card("probe", f"Fitted and tested on {form}", glossary.PROBE) as header:
+        cards.download(header, own, "probe")
+        cards.chart(figures.by_layer(own), "probe-curves", _HEIGHT)
+        cards.notes(frame)
+    with right, cards.card("cross", "Tested on other forms", glossary.CROSS_FORM) as header:
+        pickers.require(tested[1:], "other form to test on")
+        cards.download(header, frame, "cross-form-probe")
+        cards.chart(figures.by_layer(frame), "cross-curves", _HEIGHT)
+
+
+def _targets(chosen: FactSet) -> dict[str, tuple[FactSet, str]]:
+    """By name, the facts and their column. Those whose values recur come first, since a probe can learn them."""
+    facts, found = chosen.read(), {}
+    for relation in dict.fromkeys([*facts.relations, *chosen.everything().relations]):
+        if chosen.split in (None, *chosen.everything().where(relation=relation).splits):
+            found[relation] = chosen.but(relation=relation), "answer"
+    columns = dict.fromkeys(name for fact in facts for name in fact.columns)
+    found |= {f"{name} (column)" if name in found else name: (chosen, name) for name in columns}
+
+    def is_unique(name: str) -> bool:
+        own, column = found[name]
+        values = [fact.to_row().get(column) for fact in own.read()]
+        return not 1 < len(set(values)) <= len(values) / 3
+
+    return {name: found[name] for name in sorted(found, key=is_unique)}
+
+
+def _headline(place: DeltaGenerator, frame: pd.DataFrame, own: pd.DataFrame) -> None:
+    """Of the last layer, since picking the best one would flatter the probe."""
+    last = own.iloc[-1]
+    chance = max(last["baseline"], last["shuffled"])
+    verdict = "" if last["low"] > chance else ", which is not clearly above chance"
+    rest = frame[(frame["layer"] == last["layer"]) & (frame["test_form"] != last["test_form"])]
+    across = ", ".join(f"{row.accuracy:.0%} on {row.test_form}" for row in rest.itertuples())
+    text.headline(
+        place,
+        *("At the last layer, a probe reads the ", text.name(last["attribute"])),
+        f" of {last['accuracy']:.0%} of {last['n']:,} held-out facts{verdict}.",
+        aside=f"The majority guess gets {last['baseline']:.0%}, and shuffled labels {last['shuffled']:.0%}."
+        + f" The same probe gets {across}." * bool(across),
+    )

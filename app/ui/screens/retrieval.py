@@ -1,0 +1,140 @@
+"""Retrieval: which forms get the facts out of which models?"""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import results
+from app.ui import cards, clicking, glossary, model_picker, pickers, stack, text, waiting
+from app.views import Scope, View
+from interp import figures
+from interp.figures.maps import METRICS
+from interp.forms import as_form, default_forms
+
+_SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
+
+
+def show(scope: Scope) -> None:
+    top, facts = st.empty(), scope.facts.read()
+    with pickers.row():
+        usual = default_forms(facts)
+        forms = pickers.forms("Forms", f"retrieval.forms.{'+'.join(usual)}", usual, facts)
+        scopes = model_picker.beside(scope)
+    pickers.require(forms, "form")
+    views = [one.view("evaluate", forms=[form]) for one in scopes for form in forms]
+    frames, unchecked = _accuracies(views)
+    frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])
+    own = frame[frame["model"] == scope.model].sort_values("accuracy", ascending=False, kind="stable")
+    _headline(top, scope, own, frame)
+    height = min(max(34 * len(forms) + 60, 280), 640)
+    model, form = scope.model, _telling_form(own)
+    left, right = st.columns([5, 6])
+    with left, cards.card("accuracy", "Accuracy by form", glossary.METRIC) as header:
+        with header:
+            metric = st.selectbox(
+                "Metric",
+                list(METRICS),
+                format_func=METRICS.__getitem__,
+                label_visibility="collapsed",
+                width=150,
+            )
+        cards.download(header, frame, "retrieval")
+        model, form = clicking.cell(figures.by_form(frame, metric), "accuracy-map", height, (model, form))
+        cards.notes(*frames)
+    picked = scope.but(model=model)
+    with right:
+        _facts_behind(picked, form, height)
+    _ask(picked, form)
+    _check(unchecked)
+
+
+def _accuracies(views: Sequence[View]) -> tuple[list[pd.DataFrame], list[tuple[View, pd.DataFrame]]]:
+    """What a run saved stands in for a result that is not at hand, so that the first chart needs no torch."""
+    stand_ins = {index: frame for index, v in enumerate(views) if (frame := results.stand_in(v)) is not None}
+    live = iter(waiting.many([v for index, v in enumerate(views) if index not in stand_ins], "Asking"))
+    frames = [stand_ins[index] if index in stand_ins else next(live) for index in range(len(views))]
+    return frames, [(views[index], frame) for index, frame in stand_ins.items()]
+
+
+def _check(unchecked: Sequence[tuple[View, pd.DataFrame]]) -> None:
+    """The models have the last word: the page is drawn again if they disagree with what was saved."""
+    place = st.empty()
+    for view, saved in unchecked:
+        place.caption(f"Checking the saved evaluation of {text.plain(view.scope.model)} against the model.")
+        if results.result(view)["accuracy"].item() != saved["accuracy"].item():
+            st.rerun()
+    place.empty()
+
+
+def _telling_form(own: pd.DataFrame) -> str:
+    """The first of the forms that do about as badly as the worst."""
+    order = {name: index for index, name in enumerate(("list", "colon"))}
+    worst = own.loc[own["accuracy"] <= own["accuracy"].min() + 0.05, "form"]
+    return str(min(worst[::-1], key=lambda name: order.get(name, len(order))))
+
+
+def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame, everyone: pd.DataFrame) -> None:
+    best, worst = own.iloc[0], own[own["form"] == _telling_form(own)].iloc[0]
+    parts = [text.name(scope.model), f" gets {best['accuracy']:.0%} of {best['n']:,} facts"]
+    if best["accuracy"] - own["accuracy"].min() > 0.05:
+        parts += [
+            " as ",
+            text.name(best["form"]),
+            f", but {worst['accuracy']:.0%} as ",
+            text.name(worst["form"]),
+        ]
+    elif len(own) > 1:
+        least = own["accuracy"].min()
+        parts = [parts[0], f" gets {_range(least, best['accuracy'])} of {best['n']:,} facts in every form"]
+    else:
+        parts += [" as ", text.name(best["form"])]
+    rivals = everyone[(everyone["model"] != scope.model) & (everyone["form"] == worst["form"])]
+    beside = "; ".join(f"{row.model} gets {row.accuracy:.0%}" for row in rivals.itertuples())
+    aside = f"As {worst['form']}, {beside}. " * bool(beside) + "Click a cell for the facts behind it."
+    text.headline(place, *parts, ".", aside=aside)
+
+
+def _range(low: float, high: float) -> str:
+    return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (low, high)))
+
+
+def _facts_behind(scope: Scope, form: str, height: int) -> None:
+    with cards.card("behind", f"{scope.model}, asked as {form}", glossary.HIT) as header:
+        with header:
+            shown = pickers.switch("Show", _SHOWN, "retrieval.shown", bare=True)
+        view = scope.view("evaluate", forms=[form], each=True)
+        each = waiting.result(view, "Asking") if (saved := results.stand_in(view)) is None else saved
+        cards.download(header, each, "answers")
+        kept = each if shown == "all" else each[each["hit"] == (shown == "hits")]
+        cards.rows(kept, ["prompt", "answer", "output", "hit", "margin"], height, output="the model says")
+
+
+def _ask(scope: Scope, form: str) -> None:
+    with cards.card("ask", f"Ask {scope.model} anything", glossary.LENS):
+        fact = (facts := scope.facts.read())[0]
+        example = as_form(form, facts).fill(fact)[0]
+        words, bars, lens = st.columns([4, 3, 5])
+        with words:
+            typed = st.text_area("Prompt", placeholder=example, key="ask.prompt", height=68, **pickers.KEPT)
+            hint = "Optional: the lens follows it" if typed else fact.answer
+            answer = st.text_input("Answer", placeholder=hint, key="ask.answer", **pickers.KEPT)
+        prompt, answer = typed or example, (answer or "").strip() or (None if typed else fact.answer)
+        scope = stack.for_one_prompt(scope, form)
+        with words:
+            said, read = waiting.many(
+                [
+                    scope.view("complete", prompts=prompt),
+                    scope.view("logit_lens", prompt=prompt, answer=answer),
+                ],
+                "Asking",
+            )
+            row = said.iloc[0]
+            st.html(text.markup(text.tokens(row["prompt_tokens"]), text.tokens(row["output_tokens"], "said")))
+        with bars:
+            st.caption("The next token")
+            cards.chart(figures.next_tokens(said), "next-tokens", 180)
+        with lens:
+            st.caption("By layer, with each layer’s top token")
+            cards.chart(figures.lens(read), "ask-lens", 180)

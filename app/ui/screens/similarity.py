@@ -1,0 +1,71 @@
+"""Similarity: does a fact get the same context state in two forms?"""
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiting
+from app.views import Scope
+from interp import figures
+
+_HEIGHT = 300
+
+
+def show(scope: Scope) -> None:
+    top, facts = st.empty(), scope.facts.read()
+    with pickers.row():
+        form = pickers.form("Form", "similarity.form", "statement", facts)
+        other = pickers.form("Against", "similarity.other", "list", facts)
+        scopes = model_picker.beside(scope)
+    views = [one.view("similarity", form=form, other_form=other) for one in scopes]
+    frame = _joined(frames := waiting.many(views, "Comparing"))
+    _headline(top, frame, form, other)
+    layers = sorted(set(frame.dropna(subset="cosine")["layer"])) or [0]
+    layer = st.session_state.get("similarity.layer")
+    layer = layer if layer in set(frame["layer"]) else int(frames[0]["layer"].max())
+    left, right = st.columns(2)
+    with left, cards.card("centred", "Centred cosine", glossary.CENTRED) as header:
+        cards.download(header, frame, "similarity")
+        marked = st.session_state.get("similarity.model", scope.model), layer
+        clicking.points(figures.by_layer(frame), "similarity-curves", _HEIGHT, marked, _choose)
+        cards.notes(*frames)
+    with right, cards.card("raw", "Raw cosine", glossary.RAW):
+        cards.chart(figures.by_layer(frame, raw=True), "raw-curves", _HEIGHT)
+    with cards.card("spread", f"Each fact at layer {layer}", "Hover over a point for its subject.") as header:
+        slider, plot = st.columns([1, 4], vertical_alignment="center")
+        with slider:
+            pickers.layer("similarity.layer", [0, *layers, layer, 1], layer)
+        with plot:
+            each = _joined(waiting.many([view.given(each=True) for view in views], "Comparing"))
+            cards.download(header, each, "similarity-by-fact")
+            own = each[each["layer"] == layer].dropna(subset="cosine")
+            if own.empty:
+                st.caption(
+                    "Here a form’s state is the same for every fact, so the centred cosine is undefined."
+                )
+            else:
+                cards.chart(figures.spread(own), "spread", 60 + 42 * len(views))
+
+
+def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    joined = pd.concat([frame.assign(model=frame.attrs["model"]) for frame in frames], ignore_index=True)
+    joined.attrs = frames[0].attrs
+    return joined
+
+
+def _choose(spot: clicking.Spot) -> None:
+    st.session_state["similarity.model"], st.session_state["similarity.layer"] = spot
+
+
+def _headline(place: DeltaGenerator, frame: pd.DataFrame, form: str, other: str) -> None:
+    own, *rest = frame.groupby("model", sort=False).tail(1).itertuples()
+    if pd.isna(own.cosine):
+        text.headline(place, "At the last layer a form’s state is the same for every fact.")
+        return
+    beside = "; ".join(f"{row.cosine:.2f} in {row.model}" for row in rest if pd.notna(row.cosine))
+    text.headline(
+        place,
+        *("At the last layer of ", text.name(own.model), ", a fact’s states as ", text.name(form)),
+        *(" and as ", text.name(other), f" have a centred cosine of {own.cosine:.2f}."),
+        aside=f"It is {beside}. " * bool(beside) + f"The mean over {own.n:,} facts, after the final norm.",
+    )

@@ -1,0 +1,142 @@
+"""The stack of interventions, which every analysis runs under."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import uuid4
+
+import streamlit as st
+
+from app import shelf
+from app.ui import cards, glossary, pickers, text, waiting
+from app.views import Scope
+from interp.directions import Direction
+from interp.errors import InputError
+from interp.forms import as_form
+from interp.interventions import Intervention, ablate, head_name
+
+_OPERATIONS = {
+    "mean": "Mean ablation",
+    "zero": "Zero ablation",
+    "resample": "Resample ablation",
+    "add": "Add a direction",
+    "project_out": "Project a direction out",
+}
+_POSITIONS = pickers.POSITIONS | {"all": "Every token"}
+
+
+@dataclass(frozen=True)
+class Entry:
+    intervention: Intervention
+    direction: Direction | None = None
+    strength: float = 1.0
+    key: str = field(default_factory=lambda: uuid4().hex, compare=False)
+
+    @classmethod
+    def along(cls, direction: Direction, operation: str, strength: float, position: Any) -> "Entry":
+        if operation == "add":
+            return cls(direction.add(strength, position=position), direction, strength)
+        return cls(direction.project_out(position=position), direction)
+
+    def __str__(self) -> str:
+        if not (u := self.direction):
+            return str(self.intervention)
+        action = f"add {self.strength:g} ×" if self.intervention.operation == "add" else "project out"
+        place = str(self.intervention).rpartition(", ")[2]
+        return f"{action} ({u.toward} − {u.away}) at layer {u.layer}, {place}"
+
+
+def _entries() -> list[Entry]:
+    entries: list[Entry] = st.session_state.setdefault("stack", [])
+    return entries
+
+
+def push(entry: Entry) -> None:
+    if twin := next((one for one in _entries() if one == entry), None):
+        st.session_state[f"stack.{twin.key}"] = True
+    else:
+        _entries().append(entry)
+
+
+def edit(scope: Scope) -> tuple[Intervention, ...]:
+    """Draws the stack, and returns those of its interventions that are switched on."""
+    st.markdown("Interventions", help="Applied in this order, in every analysis on every page.")
+    active = []
+    for entry in _entries():
+        with st.container(horizontal=True, wrap=False, gap="xxsmall"):
+            st.session_state.setdefault(key := f"stack.{entry.key}", True)
+            if st.checkbox(text.plain(entry), key=key, width="stretch", wrap=True, **pickers.KEPT):
+                active.append(entry.intervention)
+            small: dict[str, Any] = {"type": "tertiary", "size": "small"}
+            if st.button(":material/edit:", f"{key}.edit", "Change", **small):
+                _dialog(scope, entry)
+            st.button(":material/close:", f"{key}.remove", "Remove", _remove, [entry.key], **small)
+    if st.button("Add an intervention", icon=":material/add:", type="tertiary"):
+        _dialog(scope, None)
+    return tuple(active)
+
+
+def _remove(key: str) -> None:
+    _entries()[:] = [entry for entry in _entries() if entry.key != key]
+
+
+@st.dialog("Intervention")
+def _dialog(scope: Scope, old: Entry | None) -> None:
+    with cards.guard("dialog"):
+        model = waiting.model(scope)
+        was = old.intervention if old else ablate("mean", layer=max(1, model.layers // 2), component="mlp")
+        operation = _select("What", _OPERATIONS, was.operation, glossary.ABLATION)
+        position = _select("At", _POSITIONS, was.position, glossary.POSITION)
+        if operation in ("add", "project_out"):
+            new = _direction(old, operation, position)
+        else:
+            new = Entry(ablate(operation, position=position, **_site(was, model.layers, model.heads)))
+        model.sites(new.intervention.component, [new.intervention.layer], new.intervention.head)
+        if st.button("Apply", type="primary"):
+            if old:
+                _entries()[:] = [replace(new, key=e.key) if e.key == old.key else e for e in _entries()]
+            else:
+                push(new)
+            st.rerun()
+
+
+def _select(label: str, names: dict[str, str], default: object, help: str) -> Any:
+    index = next((index for index, name in enumerate(names) if name == default), 0)
+    return st.selectbox(label, list(names), index, format_func=names.__getitem__, help=help)
+
+
+def _site(was: Intervention, layers: int, heads: int) -> dict[str, Any]:
+    component = _select("Of", pickers.COMPONENTS, was.component, glossary.COMPONENT)
+    if component != "head":
+        return {
+            "component": component,
+            "layer": st.number_input("Layer", value=was.layer, help=glossary.LAYER),
+        }
+    sites = [(layer, head) for layer in range(1, layers + 1) for head in range(heads)]
+    index = sites.index(own) if (own := (was.layer, was.head or 0)) in sites else 0
+    about = "Named as the field names them: block and head, both from 0."
+    layer, head = st.selectbox("Head", sites, index, format_func=lambda site: head_name(*site), help=about)
+    return {"layer": layer, "head": head}
+
+
+def _direction(old: Entry | None, operation: str, position: Any) -> Entry:
+    own = {f"{u.toward} − {u.away}": u} if old and (u := old.direction) else {}
+    if not (names := [*own, *shelf.direction_files()]):
+        raise InputError("No direction is saved yet. Build one on the Directions page.")
+    name = st.selectbox("Direction", names)
+    direction = own.get(name) or shelf.find_direction(name)
+    layer = st.number_input("Layer", value=direction.layer, help=glossary.LAYER)
+    strength = old.strength if old else 1.0
+    if operation == "add":
+        strength = st.number_input("Strength", value=strength, step=0.25, help=glossary.STRENGTH)
+    return Entry.along(replace(direction, layer=layer), operation, strength, position)
+
+
+def for_one_prompt(scope: Scope, form: str) -> Scope:
+    """Mean and resample ablation need other prompts to draw on: those of the facts, in this form."""
+    facts = scope.facts.read()
+    over = tuple(as_form(form, facts).fill(fact)[0] for fact in facts)
+    drawing = [
+        one.model_copy(update={"over": over}) if one.operation in ("mean", "resample") else one
+        for one in scope.interventions
+    ]
+    return scope.but(interventions=tuple(drawing))

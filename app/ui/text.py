@@ -1,0 +1,55 @@
+"""Sentences, tokens and small tables. Whatever a user or a model wrote stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from html import escape
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from interp.figures.style import visible
+
+
+class Html(str):
+    """Markup made here, which needs no escaping."""
+
+
+def plain(text: object) -> str:
+    """For the places where Streamlit reads Markdown."""
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", str(text).replace("\n", "↵"))
+
+
+def markup(*parts: object) -> Html:
+    return Html("".join(part if isinstance(part, Html) else escape(str(part)) for part in parts))
+
+
+def name(text: object) -> Html:
+    return Html(f'<span class="name">{escape(str(text).replace(chr(10), "↵"))}</span>')
+
+
+def token(piece: str, kind: str = "") -> Html:
+    return Html(f'<span class="token {kind}">{escape(visible(piece))}</span>')
+
+
+def tokens(pieces: Iterable[str], kind: str = "") -> Html:
+    return markup(*(token(piece, kind) for piece in pieces))
+
+
+def headline(place: DeltaGenerator, *parts: object, aside: str = "") -> None:
+    """A page's one sentence, with a line below it on the method or the control."""
+    place.html(f'<p class="headline">{markup(*parts)}</p><p class="aside">{escape(aside)}</p>')
+
+
+def table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), kind: str = "") -> None:
+    """The first cell of each row names it."""
+    lines = ["".join(f"<th>{escape(cell)}</th>" for cell in header)] if header else []
+    lines += [
+        f"<th>{markup(first)}</th>" + "".join(f"<td>{markup(cell)}</td>" for cell in rest)
+        for first, *rest in rows
+    ]
+    body = "".join(f"<tr>{line}</tr>" for line in lines)
+    st.html(f'<div class="scrolls"><table class="plain {kind}">{body}</table></div>')
+
+
+def moves(before: float, after: float) -> str:
+    return "lifts" if after > before else "lowers"
