@@ -38,7 +38,7 @@ def serve(host: str, port: int | None, *, read_only: bool, browser: bool) -> Non
         if browser:
             threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         # The first page needs these, and the browser is still fetching scripts.
-        threading.Thread(target=import_module, args=["app.ui.sidebar"], daemon=True).start()
+        threading.Thread(target=import_module, args=["app.ui.shell"], daemon=True).start()
         yield
 
     settings = {

@@ -1,0 +1,73 @@
+"""Train: start a recipe, watch it, and open its checkpoints in the other pages."""
+
+import streamlit as st
+
+from app.quantities import duration
+from app.ui import cards, text
+from app.ui.screens.train import curves, new_run, one_run
+from training.status import Status, statuses
+
+_BUSY_SECONDS, _IDLE_SECONDS = 1.5, 5  # between looks; a terminal may start a run too
+_STATES = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"}
+
+
+def show() -> None:
+    with st.sidebar, cards.guard("new-run"):
+        new_run.show()
+    if doomed := st.session_state.pop("train.deleting", None):
+        one_run.confirm_deletion(doomed)
+    busy = any(one.is_active for one in statuses())
+    st.fragment(_runs, run_every=_BUSY_SECONDS if busy else _IDLE_SECONDS)(busy)
+
+
+def _runs(busy: bool) -> None:
+    found = statuses()
+    if any(one.is_active for one in found) != busy:
+        st.rerun(scope="app")
+    if not found:
+        curves.of_the_demo()
+        return
+    _headline(found)
+    by_id = {one.run.id: one for one in found}
+    chosen = by_id.get(st.session_state.get("train.run", ""), found[0])
+    left, right = st.columns([2, 5])
+    with (
+        left,
+        cards.card("runs", "Runs"),
+        st.container(height=620 if len(found) > 7 else "content", border=False),
+    ):
+        for one in found:
+            _entry(one, one is chosen)
+    with right, cards.guard("run"):
+        one_run.show(chosen, found)
+
+
+def _headline(found: list[Status]) -> None:
+    active = [one for one in found if one.is_active]
+    queued = sum(one.state == "queued" for one in active)
+    aside = "Runs carry on when you close this tab or stop the app."
+    if working := next((one for one in active if one.state == "running"), None):
+        left = f", with about {duration(working.seconds_left)} left" if working.seconds_left else ""
+        parts = [text.name(working.run.id), f" is at update {working.step:,} of {working.steps:,}{left}."]
+        aside = f"{queued} more {'waits' if queued == 1 else 'wait'} in the queue. " * bool(queued) + aside
+    elif active:
+        parts = [text.name(active[-1].run.id), " is next in the queue."]
+    else:
+        state = {"done": "is done", "failed": "has failed"}.get(found[0].state, f"was {found[0].state}")
+        parts = ["Nothing is training. The latest run, ", text.name(found[0].run.id), f", {state}."]
+    text.headline(st.empty(), *parts, aside=aside)
+
+
+def _entry(one: Status, chosen: bool) -> None:
+    with st.container(gap="xxsmall"):
+        st.button(
+            f"{text.plain(one.run.id)} :{_STATES.get(one.state, 'orange')}-badge[{one.state}]",
+            key=f"train.choose.{one.run.id}",
+            type="secondary" if chosen else "tertiary",
+            width="stretch",
+            wrap=True,
+            on_click=st.session_state.update,
+            args=[{"train.run": one.run.id}],
+        )
+        if one.steps and one.state != "done":
+            st.progress(one.step / one.steps)

@@ -1,0 +1,81 @@
+"""Loss and accuracy over training, for one run or several."""
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, text
+from app.ui.pickers import KEPT
+from interp import figures
+from interp.checkpoints import shipped_models
+from training.metrics import curves, saved_curves
+from training.runs import Run
+
+_HEIGHT = 320
+_TELLING_FORMS = ["statement", "list"]
+
+
+def of_runs(run: Run, others: list[Run], controls: DeltaGenerator) -> None:
+    by_id = {other.id: other for other in others}
+    with controls:
+        beside = st.multiselect(
+            "Compare with",
+            list(by_id),
+            key=f"train.beside.{run.id}",
+            placeholder="Compare with other runs",
+            label_visibility="collapsed",
+            select_all=False,
+            **KEPT,
+        )
+    frame = pd.concat(
+        curves(one, job).assign(model=f"{one.id}/{job.name}" if beside else job.name)
+        for one in [run, *(by_id[name] for name in beside)]
+        for job in one.arms
+    )
+    if frame.empty:
+        st.caption("The curves appear with the first updates.")
+    else:
+        _draw(frame, controls, run.id)
+
+
+def of_the_demo() -> None:
+    """The page's example, until the user has a run of their own."""
+    frame = pd.concat(saved_curves(one).assign(model=one.name) for one in shipped_models())
+    lists = frame[frame["form"] == "list"].groupby("model")["value"].last().sort_values()
+    text.headline(
+        st.empty(),
+        *(
+            "Taught the same statements, ",
+            text.name(lists.index[-1]),
+            f" ends at {lists.iloc[-1]:.0%} on lists, and ",
+        ),
+        *(text.name(lists.index[0]), f" at {lists.iloc[0]:.0%}."),
+        aside="You have no runs yet. Start one on the left: smoke takes about half a minute.",
+    )
+    about = "A stage is scored on the facts that it teaches, so the lines break where a stage ends."
+    with cards.card("demo-curves", "How the shipped models were trained", about):
+        _draw(frame, st.container(horizontal=True, vertical_alignment="bottom"), "demo")
+
+
+def _draw(frame: pd.DataFrame, controls: DeltaGenerator, key: str) -> None:
+    forms = [form for form in frame["form"].unique() if form]
+    shown = forms
+    if frame["model"].nunique() > 1 and len(forms) > 1:  # a line for each model and form would be too many
+        usual = [form for form in _TELLING_FORMS if form in forms] or forms[:1]
+        with controls:
+            shown = st.multiselect(
+                "Forms", forms, usual, key=f"train.forms.{key}", label_visibility="collapsed", **KEPT
+            )
+    cards.download(controls, frame, "curves")
+    loss, accuracy = st.columns(2)
+    with loss:
+        cards.chart(figures.training_curves(frame, "loss"), "loss", _HEIGHT)
+    with accuracy:
+        if forms:
+            cards.chart(
+                figures.training_curves(frame[frame["form"].isin(shown)], "accuracy"),
+                "accuracy-curves",
+                _HEIGHT,
+            )
+        else:
+            st.caption("Accuracy by form is measured at each checkpoint.")

@@ -1,0 +1,137 @@
+"""The form that starts a run."""
+
+import shutil
+from typing import Any
+
+import streamlit as st
+
+from app import quantities
+from app.ui import cards, pickers, text
+from app.ui.pickers import KEPT
+from interp.workspace import Workspace
+from training import control
+from training.placement import Placement, likely_accelerator
+from training.plan import Plan, plan
+from training.recipe import BUILT_IN, Recipe, built_in_recipes, parse_recipe
+from training.runs import Run
+
+_EXECUTORS = {"local": "This machine", "slurm": "Slurm"}
+
+
+def clone(run: Run) -> None:
+    """Put a run's recipe into the form."""
+    _offer(f"Copy of {run.id}", run.recipe.to_toml())
+
+
+def _offer(name: str, toml: str) -> None:
+    st.session_state.setdefault("train.drafts", {})[name] = toml
+    st.session_state["train.wanted"] = name
+    st.session_state["train.edition"] = st.session_state.get("train.edition", 0) + 1  # resets the fields
+    st.rerun(scope="app")
+
+
+def show() -> None:
+    st.subheader("New run", anchor=False)
+    texts = {
+        name: (BUILT_IN / f"{name}.toml").read_text(encoding="utf-8") for name in built_in_recipes()[::-1]
+    }
+    texts |= st.session_state.get("train.drafts", {})
+    if wanted := st.session_state.pop("train.wanted", None):
+        st.session_state["train.recipe"] = wanted
+    name = pickers.choice("Recipe", {name: name for name in texts}, "train.recipe", width="stretch")
+    given = parse_recipe(texts[name])
+    if given.description:
+        st.caption(text.plain(given.description))
+    recipe = parse_recipe(
+        texts[name], _settings(given, f"train.{name}.{st.session_state.get('train.edition')}")
+    )
+    if st.button("Edit the whole recipe", icon=":material/edit_note:", type="tertiary"):
+        _editor(texts[name] if recipe == given else recipe.to_toml())
+    placement = _placement()
+    with st.spinner("Checking the recipe"):
+        needs = _plan(recipe.to_toml())
+    st.caption(text.plain(quantities.cost(needs)))
+    root = Workspace.current().root
+    free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
+    if free < needs.disk_bytes:
+        st.warning(f"Only {quantities.size(free)} are free.")
+    if st.button("Start", type="primary", icon=":material/play_arrow:", width="stretch"):
+        st.session_state["train.run"] = control.start(recipe, placement).id
+
+
+@st.cache_data(show_spinner=False, max_entries=32, ttl=600)
+def _plan(toml: str) -> Plan:
+    return plan(parse_recipe(toml))
+
+
+def _settings(recipe: Recipe, key: str) -> list[str]:
+    """The main fields, as `--set` would take those that the user has changed."""
+    stages = [recipe.stage(name) for name in recipe.stages]
+    updates, rates = ({getattr(stage, field) for stage in stages} for field in ("updates", "rate"))
+    fields: dict[str, tuple[str, Any, dict[str, Any]]] = {
+        "seed": ("Seed", recipe.seed, {}),
+        "seeds": ("Seeds", recipe.seeds, {"help": "How many, counting up from the seed."}),
+        "training.updates": ("Updates", _shared(updates), {"help": "In each stage.", "step": 100}),
+        "training.rate": (
+            "Rate",
+            _shared(rates),
+            {"help": "The peak learning rate.", "step": 1e-4, "format": "%g"},
+        ),
+        "world.targets": ("Target facts", recipe.world.targets, {"step": 10}),
+        "training.rows": (
+            "Rows",
+            _shared({stage.rows for stage in stages}),
+            {"help": "In an update.", "step": 1},
+        ),
+    }
+    settings = []
+    with st.container(horizontal=True, gap="xsmall"):
+        for field, (label, value, more) in fields.items():
+            now = st.number_input(
+                label, value=value, key=f"{key}.{field}", placeholder="by stage", width=104, **more, **KEPT
+            )
+            if now not in (None, value):
+                settings.append(f"{field}={now}")
+    return settings
+
+
+def _shared(values: set[Any]) -> Any:
+    return next(iter(values)) if len(values) == 1 else None
+
+
+@st.dialog("Recipe", width="medium")
+def _editor(toml: str) -> None:
+    with cards.guard("recipe"):
+        file = st.file_uploader("Change the text below, or start from your own TOML file")
+        typed = st.text_area(
+            "TOML", file.getvalue().decode("utf-8-sig", "replace") if file else toml, height=420
+        )
+        if st.button("Use this recipe", type="primary"):
+            _plan((recipe := parse_recipe(typed or "")).to_toml())
+            _offer(f"{recipe.name}, edited", typed or "")
+
+
+def _placement() -> Placement:
+    executor = pickers.switch("Run on", _EXECUTORS, "train.executor")
+    if executor == "local":
+        devices = {name: name for name in (likely_accelerator(), "cpu") if name}
+        device = (
+            pickers.choice("Device", devices, "train.device", width="stretch") if len(devices) > 1 else None
+        )
+        return Placement.of(device=device)
+    half: dict[str, Any] = {"width": 104, **KEPT}
+    with st.container(horizontal=True, gap="xsmall"):
+        return Placement.of(
+            executor=executor,
+            partition=st.text_input("Partition", placeholder="default", key="slurm.partition", **half)
+            or None,
+            account=st.text_input("Account", placeholder="default", key="slurm.account", **half) or None,
+            gpus=st.number_input("GPUs a job", 0, key="slurm.gpus", **half),
+            minutes=st.number_input(
+                "Minutes", 1, value=60, key="slurm.minutes", help="A job that needs more is requeued.", **half
+            ),
+            threads=st.number_input("CPUs a job", 1, key="slurm.threads", **half),
+            memory_gb=st.number_input(
+                "Memory, GB", 1, value=None, placeholder="default", key="slurm.memory", **half
+            ),
+        )

@@ -1,0 +1,129 @@
+"""The run in hand: its progress, what can be done with it, and its checkpoints."""
+
+import pandas as pd
+import streamlit as st
+
+from app.quantities import duration
+from app.ui import cards, model_picker, pickers, text
+from app.ui.screens.train import curves, new_run
+from interp.errors import InputError
+from training import control
+from training.runs import Run
+from training.status import Status
+
+_PAGES = ("Retrieval", "Patch", "Directions", "Similarity", "Probes")
+_TABS = {"curves": "Curves", "jobs": "Jobs", "log": "Log", "recipe": "Recipe"}
+_LOG_BYTES = 20_000
+
+
+def show(one: Status, everyone: list[Status]) -> None:
+    run = one.run
+    with cards.card("run", run.id) as header:
+        with header:
+            action = _buttons(one)
+        if action:
+            _act(action, run)
+        if problem := st.session_state.get(f"train.problem.{run.id}"):
+            st.error(text.plain(problem), icon=":material/error:")
+        if one.cause:
+            st.error(text.plain(one.cause), icon=":material/error:")
+        if not one.jobs:
+            return
+        st.progress(one.step / one.steps, text.plain(_progress(one)))
+        _open(run)
+        controls = pickers.row()
+        with controls:
+            tab = pickers.switch("Show", _TABS, "train.tab", bare=True)
+        if tab == "curves":
+            curves.of_runs(
+                run, [other.run for other in everyone if other.jobs and other is not one], controls
+            )
+        elif tab == "jobs":
+            _jobs(one)
+        elif tab == "log":
+            with st.container(height=340, autoscroll=True, border=False):
+                st.code(run.read_log(_LOG_BYTES) or "Nothing yet.", language=None, wrap_lines=True)
+        else:
+            st.code(run.recipe.to_toml(), language="toml", height=340)
+            st.caption(text.plain(run.path))
+
+
+def _progress(one: Status) -> str:
+    doing = ", ".join(job.job.name for job in one.jobs if job.state == "running")
+    left = f", about {duration(one.seconds_left)} left" if one.seconds_left else ""
+    return f"{one.state.capitalize()}{f' {doing}' * bool(doing)}: update {one.step:,} of {one.steps:,}{left}"
+
+
+def _buttons(one: Status) -> str | None:
+    offered = {
+        "Cancel": (one.is_active, "stop", "Save its state and stop. It can be resumed."),
+        "Resume": (
+            bool(one.jobs) and not one.is_active and one.state != "done",
+            "resume",
+            "From its last save.",
+        ),
+        "Clone": (bool(one.jobs), "content_copy", "Put its recipe into the form for a new run."),
+        "Delete": (True, "delete", None),
+    }
+    pressed = [
+        name
+        for name, (possible, icon, about) in offered.items()
+        if possible and st.button(name, f"train.{name}.{one.run.id}", about, icon=f":material/{icon}:")
+    ]
+    return pressed[0] if pressed else None
+
+
+def _act(action: str, run: Run) -> None:
+    """A refusal is kept, since the page draws itself anew every few seconds."""
+    st.session_state.pop(key := f"train.problem.{run.id}", None)
+    if action == "Clone":
+        new_run.clone(run)
+    elif action == "Delete":
+        st.session_state["train.deleting"] = run
+    else:
+        try:
+            with st.spinner("Saving its state" if action == "Cancel" else "Resuming"):
+                (control.cancel if action == "Cancel" else control.resume)(run)
+        except (InputError, OSError) as error:
+            st.session_state[key] = str(error)
+    st.rerun(scope="app")
+
+
+@st.dialog("Delete this run?")
+def confirm_deletion(run: Run) -> None:
+    st.markdown(f"{text.plain(run.id)} and all its checkpoints will be gone for good.")
+    with cards.guard("delete"), st.container(horizontal=True):
+        if st.button("Delete for good", type="primary"):
+            control.delete(run)
+            if str(st.session_state.get("model")).startswith(f"{run.id}/"):
+                st.session_state["model"] = model_picker.FIRST_MODEL
+            st.rerun()
+        if st.button("Keep it"):
+            st.rerun()
+
+
+def _open(run: Run) -> None:
+    arms = {job.name: steps for job in run.arms if (steps := run.checkpoints(job))}
+    with pickers.row():
+        if not arms:
+            st.caption("Its checkpoints can be opened here as they appear.")
+            return
+        arm = pickers.choice("Model", {name: name for name in arms}, f"train.arm.{run.id}")
+        names = {0: "latest"} | {step: f"update {step:,}" for step in reversed(arms[arm])}
+        step = pickers.choice("Checkpoint", names, f"train.step.{run.id}", width=140)
+        for page in _PAGES:
+            if st.button(page, f"train.open.{page}", f"Open this checkpoint in {page}."):
+                model_picker.open_in(page, f"{run.id}/{arm}", step or max(arms[arm]))
+
+
+def _jobs(one: Status) -> None:
+    table = pd.DataFrame(
+        {
+            "job": [job.job.name for job in one.jobs],
+            "after": [job.job.parent.name if job.job.parent else "" for job in one.jobs],
+            "state": [job.state for job in one.jobs],
+            "update": [job.step for job in one.jobs],
+            "of": [job.job.updates for job in one.jobs],
+        }
+    )
+    st.dataframe(table, hide_index=True, row_height=28)
