@@ -62,8 +62,8 @@ def stand_in(view: View) -> pd.DataFrame | None:
     """For an evaluation that has not been computed, what the model's run saved about the same question."""
     scope, forms = view.scope, view.arguments["forms"]
     checkpoint = find(scope.model)
-    plain = not scope.interventions and scope.dtype == "float32" and checkpoint.card is not None
-    if not plain or view.facts != checkpoint.facts() or known(key(view)) is not None:
+    plain = (scope.interventions, scope.dtype, view.arguments["match"]) == ((), "float32", "word")
+    if not (plain and checkpoint.card) or view.facts != checkpoint.facts() or known(key(view)) is not None:
         return None
     if (saved := checkpoint.saved_evaluation()) is None or not set(forms) <= set(saved["form"]):
         return None

@@ -16,6 +16,7 @@ from interp.directions import Direction
 from interp.facts import Facts, read_facts
 from interp.interventions import Intervention
 from interp.pairs import Pair
+from interp.scoring import Match
 from interp.workspace import Workspace, shipped
 
 # Each is the name of a function of `interp`.
@@ -23,7 +24,8 @@ Analysis: TypeAlias = Literal[
     "evaluate", "patch", "steer", "direction", "similarity", "probe",
     "patch_pairs", "inspect_cell", "align", "complete", "logit_lens",
 ]  # fmt: skip
-_OVER_FACTS = ("evaluate", "patch", "steer", "direction", "similarity", "probe")
+_SCORED = ("evaluate", "patch", "steer")
+_OVER_FACTS = (*_SCORED, "direction", "similarity", "probe")
 
 
 class _Value(BaseModel):
@@ -73,6 +75,7 @@ class Scope(_Value):
     model: str
     facts: FactSet
     interventions: tuple[Intervention, ...] = ()
+    match: Match = "word"
     dtype: str = "float32"
     device: str | None = None
     allow_pickle: bool = False
@@ -80,6 +83,8 @@ class Scope(_Value):
     def view(self, analysis: Analysis, **arguments: Any) -> View:
         """Arguments that are None keep the library's default."""
         given = {name: value for name, value in arguments.items() if value is not None}
+        if analysis in _SCORED:
+            given.setdefault("match", self.match)
         own = {name: given.pop(name) for name in ("pairs", "saved", "source_model") if name in given}
         return View(analysis=analysis, scope=self, arguments=given, **own)
 

@@ -37,7 +37,7 @@ def guard(key: str) -> Iterator[None]:
 @contextmanager
 def card(key: str, title: str, help: str | None = None, caption: str = "") -> Iterator[Any]:
     """Yields the right-hand side of its header."""
-    panel = st.card(text.plain(title), help=help, caption=text.plain(caption) or None, key=key)
+    panel = st.card(text.plain(title), help=help, caption=text.plain(caption) or None, key=f"card-{key}")
     with panel, guard(key):
         yield panel.header_extras
 
@@ -57,10 +57,14 @@ def rows(frame: pd.DataFrame, columns: Sequence[str], height: int, **names: str)
     for column in columns:
         if column.endswith(("output", "prompt")):
             shown[column] = shown[column].str.replace("\n", "↵")
+    shown["hit"] = [["hit" if hit else "miss"] for hit in shown["hit"]]
+    verdict = st.column_config.MultiselectColumn(options=["hit", "miss"], color=["blue", "orange"], width=62)
     numbers = {
         column: st.column_config.NumberColumn(format="%.2f") for column in shown.select_dtypes("float")
     }
-    st.dataframe(shown, hide_index=True, height=height, row_height=28, column_config=numbers | names)
+    st.dataframe(
+        shown, hide_index=True, height=height, row_height=28, column_config=numbers | names | {"hit": verdict}
+    )
 
 
 def download(header: Any, frame: pd.DataFrame, name: str) -> None:

@@ -4,7 +4,11 @@ FORM = "A wording of the request: a name from the list, or type a template with 
 LAYER = "0 is the embedding output, and k the output of the k-th block."
 POSITION = "The token to act on: the prompt's last, or the last of the subject."
 COMPONENT = "The residual stream after a block, or what the block's attention, MLP or one head adds to it."
-HIT = "A hit: the greedy continuation starts with the answer or an alias, as whole words."
+HIT = "What the model says when it always takes its likeliest token. The sidebar has the rule for a hit."
+MATCH = (
+    "Word: the reply starts with the answer or an alias, as whole words. Prefix: it starts with it, even in "
+    "mid-word. Contains: a reply of some fifty tokens holds it anywhere."
+)
 METRIC = (
     "Accuracy: the share of hits. Pool top-1: the answer's first token beats the other answers'. "
     "Margin: by how many logits. NLL: that token's negative log-probability."

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from app.ui import glossary
+from app.ui import glossary, text
 from interp.errors import InputError
 from interp.facts import Facts
 from interp.forms import FORMS, own_forms
@@ -42,6 +42,7 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
         key=key,
         help=help,
         label_visibility="collapsed" if bare else "visible",
+        size=None if bare else "large",
         **KEPT,
     )
     assert picked is not None
@@ -50,12 +51,13 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
 
 def form(label: str, key: str, default: str, facts: Facts) -> str:
     names = _form_names(facts, [st.session_state.get(key)])
+    current = FORMS.get(st.session_state.get(key) or default)
     picked = st.selectbox(
         label,
         names,
         names.index(default),
         key=key,
-        help=glossary.FORM,
+        help=(f"Now: {text.plain(current.template)}\n\n" if current else "") + glossary.FORM,
         accept_new_options=True,
         width=165,
         **KEPT,

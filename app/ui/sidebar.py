@@ -2,18 +2,23 @@
 
 import streamlit as st
 
-from app.ui import fact_picker, model_picker, pickers, stack
+from app.ui import fact_picker, glossary, model_picker, pickers, stack
 from app.views import Scope
+from interp.scoring import Match
 
 _PRECISIONS = {name: name for name in ("float32", "bfloat16", "float16", "float64")}
+_RULES: dict[Match, str] = {"word": "word", "prefix": "prefix", "contains": "contains"}
 
 
 def scope() -> Scope:
     """Raises an InputError for a model or facts that cannot be had, once the controls to mend it are drawn."""
     with st.sidebar:
         model, latest = model_picker.pick()
-        dtype = pickers.choice("Precision", _PRECISIONS, "dtype", "Whatever the file holds.", "stretch")
+        left, right = st.columns(2, gap="xsmall")
+        with left:
+            dtype = pickers.choice("Precision", _PRECISIONS, "dtype", "Whatever the file holds.", "stretch")
+        with right:
+            match = pickers.choice("Hit rule", _RULES, "match", glossary.MATCH, "stretch")
         st.space("xxsmall")
-        chosen = Scope(model=model, facts=fact_picker.pick(latest), dtype=dtype)
-        st.space("xxsmall")
+        chosen = Scope(model=model, facts=fact_picker.pick(latest), match=match, dtype=dtype)
         return chosen.but(interventions=stack.edit(chosen))

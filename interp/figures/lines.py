@@ -232,7 +232,7 @@ def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
                 marker={"size": 5},
             )
         )
-    y_axis = _SHARE if metric == "accuracy" else {"type": "log", "dtick": "D2"}
+    y_axis = _SHARE if metric == "accuracy" else {"type": "log", "tickformat": ".2~g"}
     return figure(
         traces, {"title": "update", "rangemode": "tozero"}, y_axis | {"title": metric}, showlegend=True
     )

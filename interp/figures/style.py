@@ -51,13 +51,16 @@ def with_model(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def figure(traces: Iterable[Any], x: dict[str, Any], y: dict[str, Any], **layout: Any) -> go.Figure:
-    axis = {"automargin": True, "zeroline": False}
+    axis = {"automargin": True, "zeroline": False, "ticks": ""}
     shared = {
         "margin": {"l": 8, "r": 8, "t": 8, "b": 8},
         "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
         "hovermode": "closest",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "xaxis": axis | {"showgrid": False} | x,
-        "yaxis": axis | {"gridcolor": faded(GREY, 0.2)} | y,
+        "xaxis": axis | {"showgrid": False} | x | {"title": {"text": x.get("title"), "standoff": 6}},
+        "yaxis": axis
+        | {"gridcolor": faded(GREY, 0.2)}
+        | y
+        | {"title": {"text": y.get("title"), "standoff": 6}},
     }
     return go.Figure(list(traces), shared | layout)

@@ -15,7 +15,7 @@ from app.views import Scope, View, as_direction
 from interp import figures
 from interp.directions import Direction
 from interp.errors import InputError
-from interp.forms import as_form
+from interp.forms import FORMS, as_form
 from interp.scoring import accuracy
 from interp.workspace import Workspace
 
@@ -141,11 +141,14 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
             f" accuracy from {before:.0%} to {after:.0%}.",
         ]
     control = frame.iloc[int(frame["chosen"].argmax()) + 1]
+    sides = [view.arguments.get(side) for side in ("toward", "away")]
+    wordings = [FORMS[side].template if side in FORMS else side for side in sides if isinstance(side, str)]
+    built = "It is “{}” less “{}”. ".format(*wordings) if wordings else ""
     text.headline(
         place,
         *parts,
-        aside=f"A random direction gives {control['accuracy']:.0%}. Scored on {best['n']:,} facts; the "
-        f"layer{' and the strength were' if adding else ' was'} chosen on the other half.",
+        aside=f"{built}A random one gives {control['accuracy']:.0%}. Scored on {best['n']:,} facts, with the "
+        f"layer{' and strength' * adding} chosen on the rest.",
     )
 
 

@@ -12,6 +12,7 @@ from app.views import Scope, View
 from interp import figures
 from interp.figures.maps import METRICS
 from interp.forms import as_form, default_forms
+from interp.scoring import is_hit
 
 _SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
 
@@ -28,7 +29,7 @@ def show(scope: Scope) -> None:
     frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])
     own = frame[frame["model"] == scope.model].sort_values("accuracy", ascending=False, kind="stable")
     _headline(top, scope, own, frame)
-    height = min(max(34 * len(forms) + 60, 280), 640)
+    height = min(max(32 * len(forms) + 60, 280), 640)
     model, form = scope.model, _telling_form(own)
     left, right = st.columns([5, 6])
     with left, cards.card("accuracy", "Accuracy by form", glossary.METRIC) as header:
@@ -108,7 +109,16 @@ def _facts_behind(scope: Scope, form: str, height: int) -> None:
         each = waiting.result(view, "Asking") if (saved := results.stand_in(view)) is None else saved
         cards.download(header, each, "answers")
         kept = each if shown == "all" else each[each["hit"] == (shown == "hits")]
-        cards.rows(kept, ["prompt", "answer", "output", "hit", "margin"], height, output="the model says")
+        misses = each[~each["hit"]]
+        late = sum(
+            is_hit(output, [answer], "contains") for output, answer in misses[["output", "answer"]].to_numpy()
+        )
+        columns = ["prompt", "answer", "output", "hit", "margin"]
+        cards.rows(kept, columns, height - 36 * bool(late), output="the model says")
+        if late:
+            st.caption(
+                f":material/info: In {late} of the {len(misses)} misses, the answer comes after other words."
+            )
 
 
 def _ask(scope: Scope, form: str) -> None:

@@ -141,10 +141,11 @@ def _swap() -> None:
 
 
 def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
-    """The layer at which the first source moves accuracy most, trivial ones aside."""
+    """The first layer at which the first source moves accuracy about as much as at any, trivial ones aside."""
     own = frame[frame["source"] == frame["source"].iloc[0]]
     telling = own[~own["trivial"]] if not own["trivial"].all() else own
-    return telling.iloc[int((telling["accuracy"] - telling["baseline"]).abs().argmax())]
+    moved = (telling["accuracy"] - telling["baseline"]).abs()
+    return telling[moved >= 0.95 * moved.max()].iloc[0]
 
 
 def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:

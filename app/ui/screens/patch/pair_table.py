@@ -126,6 +126,7 @@ def _alignment(scope: Scope, pair: Pair, name: tuple[str, Pair], controls: Any) 
                 list(_RULES),
                 format_func=_RULES.__getitem__,
                 key="pairs.rule",
+                size="large",
                 help=glossary.ALIGNMENT,
                 on_change=lambda: keep(st.session_state["pairs.rule"] or "auto"),
             )

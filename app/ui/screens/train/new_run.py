@@ -88,7 +88,7 @@ def _settings(recipe: Recipe, key: str) -> list[str]:
     with st.container(horizontal=True, gap="xsmall"):
         for field, (label, value, more) in fields.items():
             now = st.number_input(
-                label, value=value, key=f"{key}.{field}", placeholder="by stage", width=104, **more, **KEPT
+                label, value=value, key=f"{key}.{field}", placeholder="by stage", width=100, **more, **KEPT
             )
             if now not in (None, value):
                 settings.append(f"{field}={now}")
@@ -119,7 +119,7 @@ def _placement() -> Placement:
             pickers.choice("Device", devices, "train.device", width="stretch") if len(devices) > 1 else None
         )
         return Placement.of(device=device)
-    half: dict[str, Any] = {"width": 104, **KEPT}
+    half: dict[str, Any] = {"width": 100, **KEPT}
     with st.container(horizontal=True, gap="xsmall"):
         return Placement.of(
             executor=executor,
