@@ -119,8 +119,13 @@ class View(_Value):
         facts, (model, *donor), analyse = self.facts, self.load(), loaded.function(self.analysis)
         if self.analysis == "align":
             return cast(pd.DataFrame, analyse(model, self.pairs[0]))
-        own = {"facts": facts, "pairs": self.pairs, "saved": self.saved, "source_model": donor and donor[0]}
-        arguments = self.arguments | {name: value for name, value in own.items() if value}
+        own: dict[str, Any] = {
+            "facts": facts,
+            "pairs": self.pairs,
+            "saved": self.saved,
+            "source_model": donor and donor[0],
+        }
+        arguments: dict[str, Any] = self.arguments | {name: value for name, value in own.items() if value}
         arguments["interventions"] = self.scope.interventions
         if self.analysis == "direction":  # fitted as `steer` fits it, so that it can be scored on the rest
             arguments["facts"] = arguments["facts"].halves(arguments.pop("seed", 0))[0]
@@ -131,4 +136,5 @@ class View(_Value):
 def as_direction(frame: pd.DataFrame) -> Direction:
     """From the one row that the view of a `direction` gives."""
     row = {str(name): value for name, value in frame.to_dict("records")[0].items()}
-    return Direction(**row | {"vector": tuple(row["vector"]), "subjects": tuple(row["subjects"])})
+    row |= {"vector": tuple(row["vector"]), "subjects": tuple(row["subjects"])}
+    return Direction(**row)

@@ -88,7 +88,7 @@ def facts(
 def evaluate(
     scope: Scope,
     form: Annotated[
-        list[str] | None, Option(help=f"{_FORM} Repeatable; by default the evaluation forms.")
+        list[str] | None, Option(metavar="F", help=f"{_FORM} Repeatable; by default the evaluation forms.")
     ] = None,
     match: Match = None,
     each: Each = False,
@@ -107,7 +107,8 @@ def patch(
     source: Annotated[
         list[str] | None,
         Option(
-            help="same, other, relation, subject-free, prompt or random. Repeatable; by default all but relation and prompt."
+            help="same, other, relation, subject-free, prompt or random. Repeatable; by default all but "
+            "relation and prompt."
         ),
     ] = None,
     source_prompt: Annotated[str | None, Option(help="For the source `prompt`.")] = None,
@@ -249,7 +250,7 @@ def steer(
     frame = _result(view.given(each=each))
     if save:
         summary = _result(view.given(each=False))
-        best = int(summary.loc[summary["chosen"].idxmax(), "layer"])  # type: ignore[arg-type]
+        best = int(summary["layer"].iloc[int(summary["chosen"].argmax())])
         path = shelf.keep_direction(as_direction(_result(scope.view("direction", **sides, layer=best))), save)
         say(f"Saved the direction at layer {best} as {path.stem}: {path}")
     _print(frame, json)
@@ -259,7 +260,7 @@ def steer(
 @scoped
 def similarity(
     scope: Scope,
-    form: Annotated[list[str] | None, Option(help=f"{_FORM} Give two.")] = None,
+    form: Annotated[list[str] | None, Option(metavar="F", help=f"{_FORM} Give two.")] = None,
     each: Annotated[bool, Option("--each", help="A row for each fact and layer.")] = False,
     json: Json = False,
 ) -> None:

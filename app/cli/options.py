@@ -111,8 +111,9 @@ def _ablation(text: str) -> Any:
 
     if not (found := re.fullmatch(r"(zero|mean|resample):(\w+):(\d+)(?:\.(\d+))?(?::([\w-]+))?", text)):
         raise InputError(
-            f"{text!r} is not an ablation. Write zero, mean or resample; then head, attention, mlp or residual; "
-            "then the head's name or the layer; then at will a position: zero:head:9.6:all, or mean:mlp:3."
+            f"{text!r} is not an ablation. Write zero, mean or resample; then head, attention, mlp or "
+            "residual; then the head's name or the layer; then at will a position: zero:head:9.6:all, or "
+            "mean:mlp:3."
         )
     how, component, number, head, place = found.groups()
     where = {"layer": int(number) + 1, "head": int(head)} if head else {"layer": int(number)}

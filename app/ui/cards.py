@@ -60,7 +60,7 @@ def rows(frame: pd.DataFrame, columns: Sequence[str], height: int, **names: str)
     shown["hit"] = [["hit" if hit else "miss"] for hit in shown["hit"]]
     verdict = st.column_config.MultiselectColumn(options=["hit", "miss"], color=["blue", "orange"], width=62)
     numbers = {
-        column: st.column_config.NumberColumn(format="%.2f") for column in shown.select_dtypes("float")
+        str(column): st.column_config.NumberColumn(format="%.2f") for column in shown.select_dtypes("float")
     }
     st.dataframe(
         shown, hide_index=True, height=height, row_height=28, column_config=numbers | names | {"hit": verdict}

@@ -55,7 +55,7 @@ def cells(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Calla
 
 def points(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Callable[[Spot], None]) -> None:
     """Draw curves over layers. A spot is (series, layer)."""
-    spots = {}
+    spots: dict[Spot, tuple[int, float, str]] = {}
     for line in (trace for trace in figure.data if trace.meta):
         spots |= {
             (line.meta, x): (x, y, tip) for x, y, tip in zip(line.x, line.y, line.hovertext, strict=True)
@@ -101,6 +101,7 @@ def _draw(
     first = [index for index, spot in enumerate(spots) if spot == mount.first]
     overlay.update(_SHOWN_WHEN_SELECTED, selectedpoints=first, hoverinfo="text", showlegend=False)
     overlay.hoverlabel = {"bgcolor": "#1c2430", "font": {"color": "white"}, "bordercolor": "#1c2430"}
+    figure.update_traces(unselected={"marker": {"opacity": 1}}, selector={"type": "scatter"})
     figure.add_trace(overlay).update_layout(xaxis_fixedrange=True, yaxis_fixedrange=True)
     with st.container(key=key):
         st.plotly_chart(

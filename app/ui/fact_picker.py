@@ -22,7 +22,7 @@ def pick(model: str) -> FactSet:
         "Facts",
         [*[_OWN] * own, _CAPITALS, *shelf.fact_files()],
         key=(key := f"facts.{own}"),
-        help="What is asked: those that came with the checkpoint, or a table of subject, relation and answer.",
+        help="Those that came with the checkpoint, or a table of subject, relation and answer.",
         **KEPT,
     )
     narrowing = st.container()
@@ -59,16 +59,17 @@ def _narrow(chosen: FactSet, source: str, relation: str | None, split: str | Non
 
 
 def _part(label: str, names: list[str], default: str | None, source: str) -> str | None:
-    options: list[str | None] = [*names] if default in names else [None, *names]
-    return st.selectbox(
+    options = names if default in names else ["", *names]
+    picked = st.selectbox(
         label,
         options,
         options.index(default) if default in options else 0,
-        format_func=lambda name: name or _ALL,
+        format_func=lambda name: name or (names[0] if len(names) == 1 else _ALL),
         key=f"facts.{label}.{source}.{default}",
         disabled=len(names) < 2,
         **KEPT,
     )
+    return picked or None
 
 
 def _upload(picker: str) -> None:

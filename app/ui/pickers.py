@@ -1,6 +1,6 @@
 """The controls that several pages share. Each keeps its value while the user is on another page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -23,7 +23,7 @@ def row() -> Any:
 
 def choice(label: str, names: Mapping[T, str], key: str, help: str | None = None, width: Any = 150) -> T:
     """One of `names`' keys, at first the first."""
-    picked = st.selectbox(
+    picked: T | None = st.selectbox(
         label, list(names), format_func=names.__getitem__, key=key, help=help, width=width, **KEPT
     )
     assert picked is not None
@@ -34,7 +34,7 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
     """Like `choice`, with all in sight. `bare` hides the label."""
     if st.session_state.get(key) not in names:
         st.session_state[key] = next(iter(names))
-    picked = st.segmented_control(
+    picked: T | None = st.segmented_control(
         label,
         list(names),
         required=True,
@@ -94,6 +94,11 @@ def slider(label: str, key: str, default: Any, low: Any, high: Any, step: Any, h
         st.session_state[key] = st.session_state[widget]
 
     return st.slider(label, low, high, step=step, key=widget, help=help, on_change=moved)
+
+
+def clicked(key: str, possible: Iterable[T], default: T) -> T:
+    """What the user chose under `key`, by a control or on a chart, as long as it is possible."""
+    return next((one for one in possible if one == st.session_state.get(key)), default)
 
 
 def require(chosen: Sequence[T], what: str) -> Sequence[T]:

@@ -11,7 +11,7 @@ _RULES: dict[Match, str] = {"word": "word", "prefix": "prefix", "contains": "con
 
 
 def scope() -> Scope:
-    """Raises an InputError for a model or facts that cannot be had, once the controls to mend it are drawn."""
+    """A model or facts that cannot be had raise an InputError, after the control that mends it."""
     with st.sidebar:
         model, latest = model_picker.pick()
         left, right = st.columns(2, gap="xsmall")

@@ -66,8 +66,9 @@ def _sweep(frame: pd.DataFrame) -> Iterator[go.Scatter]:
                 yield _level(rows, "source_answer", "that fact’s answer comes out", "dot", colour)
         return
     groups = frame.groupby(["direction", "strength"], sort=False, dropna=False)
-    for ((direction, strength), rows), colour in zip(groups, cycle(c for c in style.PALETTE for _ in "ab")):
-        name = str(direction) if pd.isna(rows["strength"]).all() else f"{direction} × {strength:g}"
+    for (_, rows), colour in zip(groups, cycle(c for c in style.PALETTE for _ in "ab")):
+        direction, strength = rows["direction"].iloc[0], rows["strength"].iloc[0]
+        name = str(direction) if pd.isna(strength) else f"{direction} × {strength:g}"
         yield from _curve(rows, "accuracy", name, GREY if direction == "random" else colour, "circle")
 
 
@@ -205,13 +206,13 @@ def spread(frame: pd.DataFrame) -> go.Figure:
 
 
 def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
-    """`loss`, or `accuracy` by form, over updates. The frame has model, stage, step, metric, form and value."""
+    """`loss`, or `accuracy` by form, from the columns model, stage, step, metric, form and value."""
     require_choice("metric", metric, ("loss", "accuracy"))
     rows = frame[frame["metric"] == metric]
     models, forms = list(frame["model"].unique()), list(rows["form"].unique())
     traces = []
     for (model, form), own in rows.groupby(["model", "form"], sort=False):
-        # One model's forms differ in colour. Several models keep their colours, and their forms differ in dash.
+        # One model's forms differ in colour. Several models keep their colours, so forms differ in dash.
         alone, index = len(models) == 1 and metric == "accuracy", forms.index(form)
         colour = style.PALETTE[index % len(style.PALETTE)] if alone else model_colour(str(model))
         twins = [other for other in models if model_colour(other) == colour]

@@ -57,10 +57,10 @@ def figure(traces: Iterable[Any], x: dict[str, Any], y: dict[str, Any], **layout
         "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
         "hovermode": "closest",
         "plot_bgcolor": "rgba(0,0,0,0)",
-        "xaxis": axis | {"showgrid": False} | x | {"title": {"text": x.get("title"), "standoff": 6}},
+        "xaxis": axis | {"showgrid": False} | x | {"title": {"text": x.get("title"), "standoff": 10}},
         "yaxis": axis
         | {"gridcolor": faded(GREY, 0.2)}
         | y
-        | {"title": {"text": y.get("title"), "standoff": 6}},
+        | {"title": {"text": y.get("title"), "standoff": 10}},
     }
     return go.Figure(list(traces), shared | layout)

@@ -62,8 +62,9 @@ def test_the_same_facts_and_another_facts_state_each_rescue_the_list_form(statem
     assert rescued.to_dict() == {"same": True, "other": True}, table
 
 
-def test_one_direction_for_all_facts_rescues_the_list_form_on_held_out_facts(statements):
-    options = {"toward": "statement", "away": "list", "layers": range(1, statements.layers), "strengths": [1]}
+@pytest.mark.parametrize(("toward", "away"), [("statement", "list"), ("value-is", "value-colon")])
+def test_one_direction_for_all_facts_rescues_the_list_form_on_held_out_facts(statements, toward, away):
+    options = {"toward": toward, "away": away, "layers": range(1, statements.layers), "strengths": [1]}
     found = interp.steer(statements, statements.facts, "list", **options)
     table = found.pivot_table("accuracy", "layer", "direction")
     assert ((table["contrast"] >= 0.90) & (table["random"] < 0.20)).any(), table

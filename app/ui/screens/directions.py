@@ -37,8 +37,9 @@ def show(scope: Scope) -> None:
     frame = waiting.result(view, "Steering")
     best = frame.iloc[int(frame["chosen"].argmax())]
     _headline(top, view, frame, best)
-    layers, layer = frame["layer"].tolist(), st.session_state.get("steer.layer")
-    layer = layer if layer in layers else view.saved.layer if view.saved else int(best["layer"])
+    layers = frame["layer"].tolist()
+    usual = view.saved.layer if view.saved and view.saved.layer in layers else int(best["layer"])
+    layer = pickers.clicked("steer.layer", layers, usual)
     strength = st.session_state.get("steer.strength", float(best["strength"])) if adding else 0.0
     left, right = st.columns([5, 6])
     with (

@@ -42,7 +42,7 @@ def show(scope: Scope) -> None:
 
 
 def _targets(chosen: FactSet) -> dict[str, tuple[FactSet, str]]:
-    """By name, the facts and their column. Those whose values recur come first, since a probe can learn them."""
+    """By name, the facts and their column. Those whose values recur, as a probe needs, come first."""
     facts, found = chosen.read(), {}
     for relation in dict.fromkeys([*facts.relations, *chosen.everything().relations]):
         if chosen.split in (None, *chosen.everything().where(relation=relation).splits):

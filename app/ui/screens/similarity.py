@@ -20,13 +20,12 @@ def show(scope: Scope) -> None:
     views = [one.view("similarity", form=form, other_form=other) for one in scopes]
     frame = _joined(frames := waiting.many(views, "Comparing"))
     _headline(top, frame, form, other)
-    layers = sorted(set(frame.dropna(subset="cosine")["layer"])) or [0]
-    layer = st.session_state.get("similarity.layer")
-    layer = layer if layer in set(frame["layer"]) else int(frames[0]["layer"].max())
+    layers = frame["layer"].tolist()
+    layer = pickers.clicked("similarity.layer", layers, int(frames[0]["layer"].max()))
     left, right = st.columns(2)
     with left, cards.card("centred", "Centred cosine", glossary.CENTRED) as header:
         cards.download(header, frame, "similarity")
-        marked = st.session_state.get("similarity.model", scope.model), layer
+        marked = pickers.clicked("similarity.model", frame["model"], scope.model), layer
         clicking.points(figures.by_layer(frame), "similarity-curves", _HEIGHT, marked, _choose)
         cards.notes(*frames)
     with right, cards.card("raw", "Raw cosine", glossary.RAW):
@@ -34,7 +33,7 @@ def show(scope: Scope) -> None:
     with cards.card("spread", f"Each fact at layer {layer}", "Hover over a point for its subject.") as header:
         slider, plot = st.columns([1, 4], vertical_alignment="center")
         with slider:
-            pickers.layer("similarity.layer", [0, *layers, layer, 1], layer)
+            pickers.layer("similarity.layer", layers, layer)
         with plot:
             each = _joined(waiting.many([view.given(each=True) for view in views], "Comparing"))
             cards.download(header, each, "similarity-by-fact")

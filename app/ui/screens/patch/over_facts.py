@@ -29,9 +29,8 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     frame = pd.concat(frames, ignore_index=True)
     best = _strongest(frame)
     _headline(top, view, frame, best)
-    source, layer = st.session_state.get("patch.source"), st.session_state.get("patch.layer")
-    source = source if source in sources else best["source"]
-    layer = layer if layer in set(frame["layer"]) else int(best["layer"])
+    source = pickers.clicked("patch.source", sources, str(best["source"]))
+    layer = pickers.clicked("patch.layer", frame["layer"].tolist(), int(best["layer"]))
     left, right = st.columns(2)
     with left, cards.card("by-layer", "Accuracy with one state replaced", glossary.PATCH) as header:
         frame.attrs = frames[0].attrs
@@ -141,11 +140,11 @@ def _swap() -> None:
 
 
 def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
-    """The first layer at which the first source moves accuracy about as much as at any, trivial ones aside."""
+    """The first layer, trivial ones aside, where the first source does about as much as anywhere."""
     own = frame[frame["source"] == frame["source"].iloc[0]]
     telling = own[~own["trivial"]] if not own["trivial"].all() else own
     moved = (telling["accuracy"] - telling["baseline"]).abs()
-    return telling[moved >= 0.95 * moved.max()].iloc[0]
+    return telling.iloc[int((moved >= 0.95 * moved.max()).argmax())]
 
 
 def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:

@@ -60,14 +60,16 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
 
 def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
     telling = frame[~frame["trivial"]] if "trivial" in frame and not frame["trivial"].all() else frame
-    if "position" in telling:  # at the last token the stream soon holds all there is, which says nothing
+    if "position" in telling:  # late in the model, the last token always holds the answer
         earlier = telling[telling["position"] < telling["position"].max()]
         telling = earlier if earlier["effect"].max() > 0.5 else telling
     return telling.iloc[int(telling["effect"].fillna(float("-inf")).argmax())]
 
 
 def _where(cell: "pd.Series[Any]") -> str:
-    return f"head {cell['name']}" if "name" in cell else f"{visible(cell['token'])} at layer {cell['layer']}"
+    return (
+        f"head {cell['name']}" if "name" in cell else f"“{visible(cell['token'])}” at layer {cell['layer']}"
+    )
 
 
 def _headline(
@@ -86,7 +88,7 @@ def _headline(
         others = frame.nlargest(3, "effect").iloc[1:]
         aside = "Next come " + " and ".join(f"{r.name} ({r.effect:.0%})" for r in others.itertuples()) + ". "
     else:
-        parts = ["Patching ", text.name(visible(best["token"])), f" at layer {best['layer']}"]
+        parts = ["Patching the token ", text.name(visible(best["token"])), f" at layer {best['layer']}"]
         aside = ""
     text.headline(
         place,

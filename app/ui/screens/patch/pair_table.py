@@ -50,12 +50,12 @@ def _example(scope: Scope) -> list[dict[str, str]]:
     """Two of a checkpoint's own facts, or else sentences that a pretrained model can finish."""
     if scope.facts.file:
         return read_table(shipped("assets") / "name-movers.csv", COLUMNS)
-    first, *rest = scope.facts.read()
-    other = min(
-        rest or [first], key=lambda f: (f.answer == first.answer, abs(len(f.subject) - len(first.subject)))
-    )
-    prompts = [FORMS["statement"].fill(fact)[0] for fact in (first, other)]
-    return [dict(zip(COLUMNS, [*prompts, first.answer, other.answer], strict=True))]
+    facts, model = scope.facts.read()[:30], waiting.model(scope)
+    prompts = {fact: FORMS["statement"].fill(fact)[0] for fact in facts}
+    lengths = {fact: len(model.tokens(prompt)) for fact, prompt in prompts.items()}
+    first = facts[0]
+    other = min(facts, key=lambda f: (f.answer == first.answer, abs(lengths[f] - lengths[first])))
+    return [dict(zip(COLUMNS, [prompts[first], prompts[other], first.answer, other.answer], strict=True))]
 
 
 def _table(scope: Scope, header: Any) -> list[Pair]:
@@ -64,7 +64,8 @@ def _table(scope: Scope, header: Any) -> list[Pair]:
     own = state.get("pairs.own")
     editor = f"pairs.editor.{state.get('pairs.version', 0)}"
     if editor not in state or not own:
-        state["pairs.base"] = own or _example(scope)
+        with st.container():
+            state["pairs.base"] = own or _example(scope)
     base = pd.DataFrame(state["pairs.base"], columns=list(COLUMNS), dtype=str)
     widths = {
         name: st.column_config.TextColumn(width="large" if name in COLUMNS[:2] else "small")
@@ -115,7 +116,7 @@ def _alignment(scope: Scope, pair: Pair, name: tuple[str, Pair], controls: Any) 
     frame = waiting.result(scope.view("align", pairs=[pair]), "Aligning")
     corrupt = frame.dropna(subset="position")
     partners = [None if pd.isna(index) else int(index) for index in corrupt["clean_position"]]
-    clean = dict(
+    clean: dict[int, str] = dict(
         sorted(frame.dropna(subset="clean_position")[["clean_position", "clean"]].itertuples(index=False))
     )
     with controls:
