@@ -52,8 +52,7 @@ def resume(run: Run) -> bool:
     with _controlling(run, "resume a run"):
         if run.is_finished or executor(run).activity(run):
             return False
-        for job in run.jobs:
-            run.saved_step(job)  # raises if the state is damaged
+        run.check()
         run.cancelled.unlink(missing_ok=True)
         for job in run.jobs:
             run.drop_note("failure", job)

@@ -27,10 +27,11 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Activity:
-    """A run that an executor has in hand: at work, or else in a queue."""
+    """A run that an executor has in hand: at work, or else in a queue. `cause` says why it is stuck there."""
 
     running: bool
     pid: int | None = None
+    cause: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,19 @@ class Run:
     def id(self) -> str:
         return self.path.name
 
-    @cached_property
+    @property
     def created(self) -> datetime:
-        with _reading(self.path / "run.json") as file:
-            return datetime.fromisoformat(read_record(file, FORMAT)["created"]).astimezone()
+        return self._record[0]
+
+    @property
+    def placement(self) -> Placement:
+        return self._record[1]
 
     @cached_property
-    def placement(self) -> Placement:
+    def _record(self) -> tuple[datetime, Placement]:
         with _reading(self.path / "run.json") as file:
-            return Placement(**read_record(file, FORMAT)["placement"])
+            record = read_record(file, FORMAT)
+            return datetime.fromisoformat(record["created"]).astimezone(), Placement(**record["placement"])
 
     @cached_property
     def recipe(self) -> Recipe:
@@ -98,6 +103,10 @@ class Run:
         """Every model is there, and no worker is still tidying up after one."""
         return all(self.is_done(job) and not locks.is_held(self.lock("job", job)) for job in self.jobs)
 
+    def check(self) -> None:
+        """Raises an InputError if something that a worker needs is damaged."""
+        _ = self._record, [self.saved_step(job) for job in self.jobs]
+
     def lock(self, name: Literal["control", "worker", "working", "job"], job: Job | None = None) -> Path:
         """Held by whoever changes the run's state; by its local worker; by that one once it has a slot."""
         return self.file(job, f"{name}.lock") if job else self.path / f"{name}.lock"
@@ -129,14 +138,14 @@ class Run:
         state = self.file(job, "state.safetensors")
         try:
             with safe_open(state, "numpy") as file:
-                metadata = file.metadata()
+                record = file.metadata()["recallscope"]
         except FileNotFoundError:
             return job.updates if self.is_done(job) else 0
-        except SafetensorError as error:
+        except (SafetensorError, KeyError, TypeError) as error:
             raise InputError(f"{state} is damaged. Delete it to train that job from its start.") from error
         if self.is_done(job):
             return job.updates
-        return int(parse_record(metadata["recallscope"], FORMAT, state)["step"])
+        return int(parse_record(record, FORMAT, state)["step"])
 
     def note(self, name: str, job: Job | None = None) -> dict[str, Any]:
         """One of the small records that come and go, or nothing if it is not there."""
@@ -166,8 +175,8 @@ class Run:
 def _reading(file: Path) -> Iterator[Path]:
     try:
         yield file
-    except InputError:
-        raise
+    except InputError as error:
+        raise InputError(str(error) if str(file) in str(error) else f"{file}: {error}") from error
     except FileNotFoundError as error:
         raise InputError(f"The run's folder is damaged: {file} is missing.") from error
     except (OSError, ValueError, KeyError, TypeError) as error:

@@ -1,6 +1,7 @@
 """Working a run on a Slurm cluster: a Slurm job for each of its jobs, all under the run's name."""
 
 import getpass
+import io
 import os
 import re
 import shlex
@@ -12,7 +13,8 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +26,9 @@ from training.graph import BASE, Job
 from training.runs import Activity, Run
 
 _SECONDS_TO_SAVE = 90
+_PYTHON = f"{shlex.quote(sys.executable)} -P"
+# The reasons for waiting that other jobs' ending does nothing about.
+_BARRED = re.compile(r"\b(Partition\w+|BadConstraints|Invalid\w+|\w+PerJob\w*)")
 _ALLOCATION = re.compile(r"SLURM_(?!CONF)|SLURMD_|SRUN_|SUBMITIT_")
 
 
@@ -35,31 +40,35 @@ def launch(run: Run) -> None:
         raise InputError("Slurm needs the extra of that name: pip install '.[slurm]'.") from error
     if not shutil.which("sbatch"):
         raise InputError("This machine has no sbatch. Start the run on a login node of the cluster.")
+    if re.search(r"[%\\'\n]", str(run.path)):  # Slurm and submitit read these as patterns or quotes
+        raise InputError(
+            "Slurm cannot use a workspace whose path holds %, \\ or '. Choose another --workspace."
+        )
     if not run.is_done(BASE):
         find(run.recipe.model.base, weights=not run.recipe.model.scratch)  # a node may not reach the hub
     stages: dict[tuple[str, ...], list[Job]] = defaultdict(list)
     for job in run.jobs:
         stages[job.stages] += [] if run.is_done(job) else [job]
-    conditions: dict[Job | None, str] = {}  # what a job's children wait for
+    sent: dict[Job | None, str] = {}  # the id of the array that a job went in
     try:
         for jobs in stages.values():
             # After an interruption, some seeds of a stage may have to wait and others not.
-            for condition in dict.fromkeys(conditions.get(job.parent) for job in jobs):
-                array = [job for job in jobs if conditions.get(job.parent) == condition]
-                executor = submitit.SlurmExecutor(
-                    run.path / "slurm", python=f"{shlex.quote(sys.executable)} -P"
-                )
-                executor.update_parameters(**_parameters(run, array[0]), dependency=condition)
-                with _outside_allocation():
-                    sent = executor.map_array(
-                        work_on, [str(run.path)] * len(array), [job.name for job in array]
-                    )
-                kind = "aftercorr" if len(array) > 1 else "afterok"
-                conditions |= dict.fromkeys(array, f"{kind}:{sent[0].job_id.partition('_')[0]}")
+            for awaited in dict.fromkeys(sent.get(job.parent) for job in jobs):
+                array = [job for job in jobs if sent.get(job.parent) == awaited]
+                parents = [job for job in sent if sent[job] == awaited]
+                paired = len(array) > 1 and parents == [job.parent for job in array]
+                dependency = awaited and f"{'aftercorr' if paired else 'afterok'}:{awaited}"
+                executor = submitit.SlurmExecutor(run.path / "slurm", python=_PYTHON)
+                executor.update_parameters(**_parameters(run, array[0]), dependency=dependency)
+                # submitit prints a refusal as well as raising it.
+                with _outside_allocation(), redirect_stderr(io.StringIO()):
+                    first, *_ = executor.map_array(partial(work_on, str(run.path)), [j.name for j in array])
+                sent |= dict.fromkeys(array, first.job_id.partition("_")[0])
     except submitit.core.utils.FailedJobError as error:
-        if conditions:
+        if sent:
             stop(run)
-        raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from error
+        reasons = (line.removeprefix("sbatch: error: ").rstrip(".") for line in str(error).splitlines())
+        raise InputError(f"Slurm refused the job: {'; '.join(reasons)}.") from error
 
 
 @contextmanager
@@ -77,8 +86,8 @@ def _outside_allocation() -> Iterator[None]:
 
 
 def _parameters(run: Run, job: Job) -> dict[str, Any]:
-    placement, log = run.placement, run.log.name  # relative, since Slurm expands a % in a path
-    variables = {WORKSPACE_VARIABLE: str(Workspace.current().root), "SUBMITIT_LOG_LEVEL": "WARNING"}
+    placement, log = run.placement, str(run.log)
+    variables = {WORKSPACE_VARIABLE: str(Workspace.current().root), "SUBMITIT_LOG_LEVEL": "ERROR"}
     return {
         "job_name": run.id,
         "partition": placement.partition,
@@ -122,9 +131,13 @@ def work_on(path: str, name: str) -> None:
 
 
 def activity(run: Run) -> Activity | None:
-    lines = _ask("squeue", "--noheader", *_jobs_of(run), "--format", "%T %r").splitlines()
+    lines = _ask("squeue", "--noheader", "--all", *_jobs_of(run), "--format", "%T %r").splitlines()
     states = {line.split()[0] for line in lines if "DependencyNeverSatisfied" not in line}
-    return Activity(running=bool(states & {"RUNNING", "COMPLETING"})) if states else None
+    if not states:
+        return None
+    barred = next((found[0] for line in lines if (found := _BARRED.search(line))), None)
+    advice = f"Slurm will not start a job as things stand ({barred}). Ask for less, or for another partition."
+    return Activity(running=bool(states & {"RUNNING", "COMPLETING"}), cause=advice if barred else "")
 
 
 def stop(run: Run) -> None:

@@ -77,7 +77,8 @@ def _read(run: Run, changing: bool) -> Status:
     except InputError as error:
         unknown = str(error)
     jobs = tuple(_job_status(run, job) for job in run.jobs)
-    cause = next((f"{one.job.name}: {one.cause}" for one in jobs if one.cause), unknown)
+    causes = (f"{one.job.name}: {one.cause}" for one in jobs if one.cause)
+    cause = next(causes, activity.cause if activity else unknown)
     state: State
     if all(one.state == "done" for one in jobs):
         return Status(run, "done", jobs, created=created)

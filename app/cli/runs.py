@@ -98,7 +98,7 @@ def _follow(run: Run) -> Status:
     from app.quantities import duration
     from training.status import status
 
-    said = None
+    said, warned = None, ""
     try:
         with progress_bar(TextColumn("{task.fields[left]}")) as bar:
             task = bar.add_task(run.id, total=None, left="")
@@ -110,6 +110,8 @@ def _follow(run: Run) -> Status:
                 )
                 if not errors.is_terminal and said != (said := (now.state, 10 * now.step // now.steps)):
                     say(f"{run.id}: {now.state}, update {now.step} of {now.steps}" + f", {left}" * bool(left))
+                if warned != (warned := now.cause) and warned:
+                    say(warned)
                 time.sleep(_POLL_SECONDS)
     except KeyboardInterrupt:
         say(f"The run carries on. `recallscope jobs cancel {run.id}` stops it.")
