@@ -1,5 +1,6 @@
 """Choosing a model, a checkpoint on the way to it, and models to set beside it."""
 
+import re
 from contextlib import suppress
 
 import streamlit as st
@@ -27,10 +28,17 @@ def names() -> list[str]:
     return list(dict.fromkeys([FIRST_MODEL, *found, *st.session_state.get("opened", ())]))
 
 
+def short(name: str) -> str:
+    """Without the date in a run's id, so that the arm stays in sight."""
+    return re.sub(r"-\d{6}-\d{4}-(?=[0-9a-f]{4}/)", "…", name)
+
+
 def pick() -> tuple[str, str]:
     """The checkpoint in hand, and the latest of its arm, whose facts hold for all of them."""
     typing = not Workspace.current().read_only
-    name = st.selectbox("Model", names(), key="model", help=_HELP, accept_new_options=typing, **KEPT)
+    name = st.selectbox(
+        "Model", names(), format_func=short, key="model", help=_HELP, accept_new_options=typing, **KEPT
+    )
     name = (name or FIRST_MODEL).strip()
     if not (steps := trajectory(name)):
         with st.spinner(f"Fetching {text.plain(name)}", show_time=True):
@@ -64,6 +72,7 @@ def beside(scope: Scope) -> list[Scope]:
         "Beside",
         others,
         siblings[:_MOST_SIBLINGS],
+        format_func=short,
         key=f"beside.{st.session_state.get('model')}",
         help="Other models to ask the same facts, under the same interventions.",
         placeholder="Other models",

@@ -67,8 +67,8 @@ def _sweep(frame: pd.DataFrame) -> Iterator[go.Scatter]:
         return
     groups = frame.groupby(["direction", "strength"], sort=False, dropna=False)
     for (_, rows), colour in zip(groups, cycle(c for c in style.PALETTE for _ in "ab")):
-        direction, strength = rows["direction"].iloc[0], rows["strength"].iloc[0]
-        name = str(direction) if pd.isna(strength) else f"{direction} × {strength:g}"
+        direction, strength = str(rows["direction"].iloc[0]), float(rows["strength"].to_numpy()[0])
+        name = direction if pd.isna(strength) else f"{direction} × {strength:g}"
         yield from _curve(rows, "accuracy", name, GREY if direction == "random" else colour, "circle")
 
 
@@ -233,7 +233,7 @@ def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
                 marker={"size": 5},
             )
         )
-    y_axis = _SHARE if metric == "accuracy" else {"type": "log", "tickformat": ".2~g"}
+    y_axis = _SHARE if metric == "accuracy" else {"type": "log", "dtick": "D2", "tickformat": ".2~g"}
     return figure(
         traces, {"title": "update", "rangemode": "tozero"}, y_axis | {"title": metric}, showlegend=True
     )

@@ -142,9 +142,10 @@ def _swap() -> None:
 def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
     """The first layer, trivial ones aside, where the first source does about as much as anywhere."""
     own = frame[frame["source"] == frame["source"].iloc[0]]
-    telling = own[~own["trivial"]] if not own["trivial"].all() else own
+    telling: pd.DataFrame = own[~own["trivial"]] if not own["trivial"].all() else own
     moved = (telling["accuracy"] - telling["baseline"]).abs()
-    return telling.iloc[int((moved >= 0.95 * moved.max()).argmax())]
+    first: int = int((moved >= 0.95 * moved.max()).argmax())
+    return telling.iloc[first]
 
 
 def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
@@ -157,7 +158,7 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
         parts = [
             f"Patching in {_STATES[best['source']]} leaves ",
             form,
-            f" accuracy near {before:.0%} at every layer.",
+            f" accuracy near {before:.0%} at every layer that is not trivial.",
         ]
     else:
         parts = [

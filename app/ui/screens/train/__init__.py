@@ -7,7 +7,6 @@ from app.ui import cards, text
 from app.ui.screens.train import curves, new_run, one_run
 from training.status import Status, statuses
 
-_BUSY_SECONDS, _IDLE_SECONDS = 1.5, 5  # between looks; a terminal may start a run too
 _STATES = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"}
 
 
@@ -16,14 +15,12 @@ def show() -> None:
         new_run.show()
     if doomed := st.session_state.pop("train.deleting", None):
         one_run.confirm_deletion(doomed)
-    busy = any(one.is_active for one in statuses())
-    st.fragment(_runs, run_every=_BUSY_SECONDS if busy else _IDLE_SECONDS)(busy)
+    _runs()
 
 
-def _runs(busy: bool) -> None:
+@st.fragment(run_every=2)  # also when nothing is training, since a terminal may start a run
+def _runs() -> None:
     found = statuses()
-    if any(one.is_active for one in found) != busy:
-        st.rerun(scope="app")
     if not found:
         curves.of_the_demo()
         return
@@ -58,16 +55,25 @@ def _headline(found: list[Status]) -> None:
     text.headline(st.empty(), *parts, aside=aside)
 
 
+def _about(one: Status) -> str | None:
+    if not one.jobs:
+        return None
+    recipe = one.run.recipe
+    seeds = f"{recipe.seeds} seeds from {recipe.seed}" if recipe.seeds > 1 else f"seed {recipe.seed}"
+    return text.plain(f"{', '.join(recipe.arms)}; {seeds}; {one.steps:,} updates")
+
+
 def _entry(one: Status, chosen: bool) -> None:
     with st.container(gap="xxsmall"):
         st.button(
             f"{text.plain(one.run.id)} :{_STATES.get(one.state, 'orange')}-badge[{one.state}]",
             key=f"train.choose.{one.run.id}",
+            help=_about(one),
             type="secondary" if chosen else "tertiary",
             width="stretch",
             wrap=True,
             on_click=st.session_state.update,
             args=[{"train.run": one.run.id}],
         )
-        if one.steps and one.state != "done":
+        if 0 < one.step < one.steps:
             st.progress(one.step / one.steps)

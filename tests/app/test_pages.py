@@ -1,0 +1,170 @@
+"""The pages, run without a browser: their sentences, their controls and their messages."""
+
+import csv
+import html
+import io
+import re
+
+import pandas as pd
+import pytest
+from streamlit.testing.v1 import AppTest
+
+import interp
+from app import shelf
+from app.ui import cards, shell, stack
+from interp.workspace import shipped
+
+SCRIPT = """
+import streamlit as st
+from app.ui import shell
+page = st.session_state["page"]
+shell.training() if page == "Train" else shell.analysis(shell.ANALYSES[page][0])
+"""
+
+
+def open_page(name, **state):
+    app = AppTest.from_string(SCRIPT, default_timeout=120)
+    for key, value in ({"page": name, "facts.most": 40} | state).items():
+        app.session_state[key] = value
+    return ran(app)
+
+
+def ran(app):
+    app = app.run()
+    assert not app.exception, app.exception[0].stack_trace
+    return app
+
+
+def headline(app):
+    bodies = "".join(element.proto.body for element in app.get("html"))
+    return html.unescape(re.sub("<.*?>", "", re.search('<p class="headline">(.*?)</p>', bodies)[1]))
+
+
+def errors(app):
+    return [re.sub(r"\\(.)", r"\1", error.value) for error in app.error]
+
+
+def press(app, label):
+    next(button for button in app.button if button.label == label).click()
+    return ran(app)
+
+
+@pytest.fixture
+def sample(demo):
+    return demo.facts[::5]
+
+
+@pytest.mark.parametrize("page", [*shell.ANALYSES, "Train"])
+def test_every_page_opens_on_a_finished_example(page):
+    app = open_page(page)
+    assert re.search(r"\d", headline(app))
+    assert app.get("plotly_chart")
+    assert not errors(app)
+
+
+def test_retrieval_leads_with_the_librarys_numbers(demo, sample):
+    best, worst = interp.evaluate(demo, sample, ["statement", "list"])["accuracy"]
+    expected = f"demo/statements gets {best:.0%} of 40 facts as statement, but {worst:.0%} as list."
+    assert headline(open_page("Retrieval")) == expected
+
+
+def test_the_patch_headline_never_rests_on_a_trivial_layer(demo, sample):
+    app = open_page("Patch")
+    layer = int(re.search(r"layer (\d)", headline(app))[1])
+    (row,) = interp.patch(demo, sample, "list", "statement", sources=["same"], layers=[layer]).itertuples()
+    assert 0 < layer < demo.layers
+    assert headline(app).endswith(f"lifts list accuracy from {row.baseline:.0%} to {row.accuracy:.0%}.")
+
+
+def test_the_reverse_patch_is_one_click():
+    assert "lowers statement accuracy" in headline(press(open_page("Patch"), ":material/swap_horiz:"))
+
+
+def test_a_direction_follows_the_user_to_another_page_and_can_be_switched_off():
+    app = press(open_page("Directions"), "Add to the interventions")
+    app.session_state["page"] = "Patch"
+    steered = headline(ran(app))
+    app.sidebar.checkbox[0].uncheck()
+    assert re.search(r"(near|from) (9\d|100)%", steered)
+    assert re.search(r"from \d%", headline(ran(app)))
+
+
+def test_a_saved_direction_is_labelled_on_another_model():
+    press(open_page("Directions"), "Save the direction")
+    (name,) = shelf.direction_files()
+    app = open_page("Directions", model="demo/shifted", **{"steer.origin": "saved", "steer.saved": name})
+    assert any("is used on another model" in caption.value for caption in app.caption)
+
+
+def test_ablating_the_head_in_hand_is_one_click():
+    app = open_page("Patch", **{"patch.study.False": "pairs", "pairs.by": "head"})
+    head = re.search(r"Head (\d\.\d)", headline(app))[1]
+    app = press(app, "Ablate this head")
+    assert [str(entry) for entry in app.session_state["stack"]] == [f"mean head {head}, every token"]
+    assert not headline(app).startswith(f"Head {head}")
+
+
+@pytest.mark.parametrize("page", shell.ANALYSES)
+@pytest.mark.parametrize("how", ["mean", "resample"])
+def test_every_page_works_under_an_ablation(page, how):
+    entry = stack.Entry(interp.ablate(how, layer=5, component="mlp"))
+    assert not errors(open_page(page, stack=[entry]))
+
+
+@pytest.mark.parametrize(
+    ("page", "state", "advice"),
+    [
+        ("Retrieval", {"ask.prompt": "  "}, "The prompt is empty"),
+        ("Retrieval", {"ask.prompt": "a " * 3000}, "Shorten it by"),
+        ("Patch", {"patch.sources": []}, "Choose at least one source"),
+        ("Patch", {"patch.component": "head", "patch.head": 40}, "Choose from 0 to 3"),
+        ("Directions", {"steer.origin": "saved"}, "No direction is saved yet"),
+        ("Directions", {"steer.toward": "value-colon"}, "the direction is zero"),
+        ("Probes", {"probe.currency+capital": "capital"}, "never occurs in training"),
+        ("Similarity", {"stack": [stack.Entry(interp.ablate("zero", layer=40))]}, "Choose from 0 to 6"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_the_controls_stay(page, state, advice):
+    app = open_page(page, **state)
+    (message,) = errors(app)
+    assert advice in message
+    assert app.sidebar.selectbox(key="model").value == "demo/statements"
+
+
+def test_markup_in_a_fact_stays_text():
+    facts = interp.Facts(interp.Fact(f"<b>{i}</b> $x$", "<i>r</i>", "=1+1") for i in range(4))
+    app = open_page("Retrieval", **{"facts.True": shelf.keep_facts(facts, "odd")})
+    assert not any("<b>" in element.proto.body for element in app.get("html"))
+    assert app.dataframe[0].value["answer"].tolist() == ["=1+1"] * 4
+
+
+def test_a_download_keeps_numbers_and_defuses_formulas():
+    frame = pd.DataFrame({"output": ["=1+1", " @x", "Paris"], "margin": [-1.5, 2.0, None]})
+    frame.attrs = {"model": "m", "dtype": "float32"}
+    assert list(csv.reader(io.StringIO(cards.to_csv(frame)))) == [
+        ["output", "margin", "model", "dtype"],
+        ["'=1+1", "-1.5", "m", "float32"],
+        ["' @x", "2.0", "m", "float32"],
+        ["Paris", "", "m", "float32"],
+    ]
+
+
+def test_a_damaged_run_is_shown_with_its_cause_and_can_be_deleted(workspace):
+    (run := workspace / "runs" / "broken").mkdir(parents=True)
+    app = open_page("Train")
+    assert "damaged" in errors(app)[0]
+    app = press(app, "Delete")
+    assert run.exists()
+    assert "Delete for good" in [button.label for button in app.button]
+
+
+def test_the_train_form_refuses_a_bad_field_before_anything_starts(workspace):
+    app = open_page("Train")
+    next(field for field in app.number_input if field.label == "Updates").set_value(0)
+    assert "training.updates" in errors(ran(app))[0]
+    assert "Start" not in [button.label for button in app.button]
+
+
+def test_the_example_files_read_whole():
+    assert len(interp.read_facts(shipped("assets") / "capitals.csv")) == 64
+    assert len(interp.read_pairs(shipped("assets") / "name-movers.csv")) == 4

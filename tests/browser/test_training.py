@@ -1,0 +1,90 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from training import control
+from training.runs import all_runs
+from training.status import status
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def no_worker_is_left(workspace):
+    yield
+    for run in all_runs():
+        control.cancel(run)
+
+
+def set_updates(workbench, count):
+    field = workbench.page.get_by_role("spinbutton", name="Updates")
+    field.fill(str(count))
+    field.press("Enter")
+    expect(workbench.page.get_by_test_id("stSidebar")).to_contain_text(f"{count:,} updates")
+
+
+def test_a_run_outlives_the_app_and_its_checkpoint_can_be_patched(workbench):
+    page = workbench.page
+    workbench.server.start()
+    workbench.open("train")
+    set_updates(workbench, 6000)
+    workbench.button("Start").click()
+    expect(workbench.headline).to_have_text(re.compile(r"is at update [1-9]"))
+    (run,) = all_runs()
+    worker = status(run).pid
+
+    workbench.server.kill()
+    workbench.server.start()
+    workbench.open("patch")
+    expect(workbench.headline).to_contain_text("lifts list accuracy")
+    assert (status(run).state, status(run).pid) == ("running", worker)
+
+    workbench.go_to("Train", re.escape(run.id))
+    expect(workbench.card("run").locator(".scatterlayer .js-line").first).to_be_attached()
+    expect(workbench.headline).to_contain_text("is done", timeout=600_000)
+    workbench.card("run").get_by_role("button", name="Patch").click()
+    expect(page.locator(".aside")).to_contain_text("40 facts")
+    expect(page.get_by_role("combobox", name="Model")).to_have_value(re.compile(f"{run.id[-4:]}/statements"))
+
+    workbench.go_to("Retrieval", rf"{run.id}/statements gets")
+    page.get_by_role("slider", name="Checkpoint").press("Home")
+    expect(workbench.headline).to_contain_text(f"{run.id}/statements@750 gets")
+
+
+def test_a_run_is_cancelled_resumed_cloned_compared_and_deleted(workbench):
+    page = workbench.page
+    workbench.server.start()
+    workbench.open("train")
+    set_updates(workbench, 20_000)
+    workbench.button("Start").click()
+    expect(workbench.headline).to_have_text(re.compile(r"is at update [1-9]"))
+    (first,) = all_runs()
+    workbench.button("Cancel").click()
+    expect(workbench.headline).to_contain_text("was cancelled")
+    saved = status(first).step
+    workbench.button("Resume").click()
+    expect(workbench.headline).to_have_text(re.compile(r"is at update .* left"))
+    workbench.button("Cancel").click()
+    expect(workbench.headline).to_contain_text("was cancelled")
+    assert status(first).step > saved > 0
+
+    workbench.button("Clone").click()
+    expect(page.get_by_role("combobox", name="Recipe")).to_have_value(f"Copy of {first.id}")
+    set_updates(workbench, 40)
+    workbench.button("Start").click()
+    expect(workbench.headline).to_contain_text("is done")
+    (second,) = set(all_runs()) - {first}
+    assert status(second).steps == 40
+    workbench.type_into("Compare with", first.id)
+    expect(page.locator(".st-key-loss .legend")).to_contain_text(first.id)
+    page.keyboard.press("Escape")
+
+    workbench.button("Delete").click()
+    workbench.button("Keep it").click()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert second.path.exists()
+    workbench.button("Delete").click()
+    workbench.button("Delete for good").click()
+    expect(workbench.headline).to_contain_text(first.id)
+    assert all_runs() == [first]

@@ -1,0 +1,84 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from interp.checkpoints import find
+
+
+def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
+    page, requests = workbench.page, []
+    page.on("request", lambda request: requests.append(request.url))
+    workbench.server.start()
+    workbench.open()
+    answer = find("demo/statements").facts()[0].answer
+    said = workbench.card("ask").locator(".token.said")
+    expect(workbench.card("behind")).to_contain_text("demo/statements, asked as list")
+    assert not "".join(said.all_inner_texts()).startswith(f"·{answer}")
+
+    workbench.click_cell("accuracy-map", 4)
+    expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
+    expect(workbench.card("ask")).to_contain_text(f":·{answer}")
+
+    workbench.click_cell("accuracy-map", 4)  # a second click leaves the cell in hand, and marked
+    expect(workbench.cells("accuracy-map").nth(4)).to_have_css("opacity", "1")
+    expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
+
+    workbench.go_to("Patch", "lifts list accuracy")
+    page.get_by_role("radio", name="Prompt pairs").click()
+    expect(workbench.headline).to_contain_text("restores")
+    patched = workbench.card("cell").locator(".token.said")
+    workbench.click_cell("pair-map-token", 0)
+    expect(workbench.card("cell")).to_contain_text("“The” at layer 0")
+    expect(patched).not_to_contain_text(answer)
+    workbench.click_cell("pair-map-token", workbench.cells("pair-map-token").count() - 1)
+    expect(patched).to_contain_text(answer[:2])
+    expect(workbench.card("cell")).to_contain_text("“·is” at layer 6")
+
+    assert all(url.startswith((workbench.server.address, "blob:", "data:")) for url in requests)
+
+
+@pytest.mark.slow
+def test_bad_input_gets_a_message_and_the_app_carries_on(workbench, tmp_path):
+    page, message = workbench.page, workbench.page.get_by_test_id("stAlertContentError")
+    workbench.server.start()
+    workbench.open("similarity")
+    workbench.type_into("Model", "demo/nothing")
+    expect(message).to_contain_text("There is no model named 'demo/nothing'")
+    workbench.type_into("Model", "demo/shifted")
+    expect(workbench.headline).to_contain_text("demo/shifted")
+    workbench.type_into("Against", "The capital is")
+    expect(message).to_contain_text("template with {subject}")
+    workbench.type_into("Against", "<b>{subject}</b> $x$")
+    expect(workbench.headline).to_contain_text("<b>{subject}</b> $x$")
+
+    workbench.button("Add facts from a file").click()
+    (file := tmp_path / "mine.csv").write_text("subject,answer\nPeru,Lima\n")
+    page.locator("input[type=file]").set_input_files(file)
+    expect(message).to_contain_text("mine.csv has no column relation")
+    file.write_text("Subject;Relation;Answer\nPeru;capital;Lima\nCuba;capital;Havana\nMali;capital;Bamako\n")
+    page.locator("input[type=file]").set_input_files(file)
+    workbench.button("Use these 3 facts").click()
+    expect(page.locator(".aside")).to_contain_text("over 3 facts")
+
+
+@pytest.mark.slow
+def test_long_work_can_be_stopped_and_stays_stopped(workbench):
+    workbench.server.start()
+    workbench.open("probes")
+    workbench.type_into("Hit rule", "contains")  # which decodes some fifty tokens for each row
+    workbench.page.get_by_test_id("stTopNavLink").filter(has_text="Patch").first.click()
+    workbench.page.get_by_test_id("stMain").get_by_role("button", name="Stop").click()
+    expect(workbench.page.get_by_text("Patching was stopped.")).to_be_visible()
+    workbench.settle()
+    workbench.button("Run again").click()
+    expect(workbench.page.get_by_text(re.compile(r"Patching: \d"))).to_be_visible()
+
+
+@pytest.mark.slow
+def test_a_read_only_workbench_offers_no_training_and_stores_nothing(workbench, workspace):
+    workbench.server.start("--read-only")
+    workbench.open("directions")
+    expect(workbench.headline).to_contain_text("lifts list accuracy")
+    assert workbench.page.get_by_test_id("stTopNavLink").filter(has_text="Train").count() == 0
+    assert not workspace.exists()
