@@ -15,7 +15,7 @@ from training.plan import plan
 from training.recipe import Recipe
 from training.runs import Activity, Run
 
-_RESERVE_BYTES = 2**16
+_RESERVE_BYTES = 2**14
 
 
 class Executor(Protocol):
@@ -53,9 +53,6 @@ def resume(run: Run) -> bool:
         if run.is_finished or executor(run).activity(run):
             return False
         run.check()
-        run.cancelled.unlink(missing_ok=True)
-        for job in run.jobs:
-            run.drop_note("failure", job)
         _launch(run)
         return True
 
@@ -74,10 +71,14 @@ def delete(run: Run) -> None:
 
 
 def _launch(run: Run) -> None:
+    """Without the reserve a worker could not say why it failed, so the last failure stands."""
     try:
         run.reserve.write_bytes(bytes(_RESERVE_BYTES))
-    except OSError:  # the worker will meet the full disk too, and record it
-        run.reserve.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {run.path.parent}: {error.strerror}.") from error
+    run.cancelled.unlink(missing_ok=True)
+    for job in run.jobs:
+        run.drop_note("failure", job)
     executor(run).launch(run)
 
 

@@ -34,6 +34,7 @@ _CAUSES = {
 
 def start_logging() -> None:
     """Standard error is the run's log."""
+    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
     log.addHandler(handler)

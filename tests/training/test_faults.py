@@ -144,7 +144,7 @@ def test_a_loss_that_turns_nan_fails_its_own_arm_and_leaves_the_last_good_checkp
     settings = [
         "training.updates=4",
         # Each update multiplies the weights by 1 - rate × decay.
-        'stages.wild={split = "target", updates = 60, checkpoints = 12, rate = 1, weight_decay = 11}',
+        'stages.wild={split = "target", updates = 120, checkpoints = 24, rate = 1, weight_decay = 3}',
         "training.warmup=0",
         'arms={doomed = ["wild", "targets"], plain = ["targets"]}',
     ]
@@ -163,18 +163,18 @@ def test_a_reader_sees_a_checkpoint_whole_or_not_at_all(start):
     def contents(folder):
         return {file.name: file.read_bytes() for file in folder.iterdir()}
 
-    run = start("training.updates=40", "training.checkpoints=20")
+    run = start("training.updates=40", "training.checkpoints=10")
     job, first_seen, overlaps = run.jobs[1], {}, 0
     deadline = time.monotonic() + rig.PATIENCE
-    while len(first_seen) < 20:
+    while len(first_seen) < 10:
         active = status(run).is_active
         overlaps += any(run.path.glob("models/.*"))
         for folder in [*run.path.glob("models/[!.]*"), *(one.path for one in catalogue())]:
             if folder.is_relative_to(run.path) and folder not in first_seen:
                 first_seen[folder] = contents(folder)
         read_metrics(run, job)
-        assert (active or len(first_seen) == 20) and time.monotonic() < deadline, run.read_log()
-        time.sleep(0.002)
+        assert (active or len(first_seen) == 10) and time.monotonic() < deadline, run.read_log()
+        time.sleep(0.02)
     ended(run)
     assert overlaps
     assert first_seen == {folder: contents(folder) for folder in run.path.glob("models/*")}

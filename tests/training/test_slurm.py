@@ -5,6 +5,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import psutil
 import pytest
 
 from interp.errors import InputError
@@ -108,8 +109,11 @@ def test_a_job_that_is_pre_empted_or_out_of_time_is_requeued_and_ends_with_the_s
         return any(one.job == job and one.step > step for one in status(run).jobs)
 
     while_active(run, lambda: has_passed(first, 0))
+    for process in psutil.process_iter(["cmdline"]):  # so that it cannot finish first; Slurm wakes it
+        if (line := process.info["cmdline"]) and "python" in line[0] and str(run.path / "slurm") in line:
+            process.suspend()
     release = block()
-    until(lambda: status(run).state == "queued")
+    until(lambda: status(run).state == "queued" and not queue(run, states="running,completing"))
     pre_empted = run.saved_step(first)
     assert 0 < pre_empted < 600
     release()
