@@ -36,7 +36,8 @@ def write_base(spec: Base, folder: Path) -> Tokenizer:
         if spec.vocabulary:
             network.resize_token_embeddings(len(tokenizer))
         network.save_pretrained(folder)
-    return tokenizer.backend_tokenizer
+    backend: Tokenizer = tokenizer.backend_tokenizer
+    return backend
 
 
 def starting_network(folder: Path, seed: int) -> Any:

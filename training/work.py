@@ -136,7 +136,7 @@ class StageWork:
     def _record(self, checkpoint: Checkpoint) -> None:
         step, each = self.job.start + self.trainer.step, checkpoint.saved_evaluation()
         assert each is not None
-        scores = dict(by_form(each)[["form", "accuracy"]].itertuples(index=False))
+        scores: dict[str, float] = dict(by_form(each)[["form", "accuracy"]].itertuples(index=False))
         self.metrics += [(step, "accuracy", form, score) for form, score in scores.items()]
         write_metrics(self.run, self.job, self.metrics)
         summary = ", ".join(f"{form} {score:.2f}" for form, score in scores.items())
