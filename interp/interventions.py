@@ -14,6 +14,7 @@ Operation: TypeAlias = Literal["replace", "add", "project_out", "map"]
 Ablation: TypeAlias = Literal["zero", "mean", "resample"]
 
 _COMPONENT_NAMES = {"residual": "the stream", "attention": "attention", "mlp": "the MLP"}
+_VERBS = {"replace": "replace", "add": "add to", "project_out": "project out of", "map": "map"}
 _PLACES: dict[str | int, str] = {"last": "last token", "subject": "subject", "all": "every token"}
 
 
@@ -79,7 +80,7 @@ class Intervention(BaseModel):
             else f"head {head_name(self.layer, self.head)}"
         )
         place = _PLACES.get(self.position, f"token {self.position}")
-        return f"{self.operation.replace('_', ' ')} {where}, {place}"
+        return f"{_VERBS.get(self.operation, f'{self.operation}-ablate')} {where}, {place}"
 
 
 def ablate(

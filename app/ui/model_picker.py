@@ -68,12 +68,14 @@ def beside(scope: Scope) -> list[Scope]:
     siblings = [one.name for one in catalogue() if one.name in others and one.name.startswith(f"{family}/")]
     if steps := trajectory(own):  # the stages on the way to an arm have not met its facts
         siblings = [name for name in siblings if max(trajectory(name), default=0) == max(steps)]
+    # Set at every run: otherwise a second page with this control would show it at its default.
+    key = f"beside.{st.session_state.get('model')}"
+    st.session_state[key] = st.session_state.get(key, siblings[:_MOST_SIBLINGS])
     chosen = st.multiselect(
         "Beside",
         others,
-        siblings[:_MOST_SIBLINGS],
         format_func=short,
-        key=f"beside.{st.session_state.get('model')}",
+        key=key,
         help="Other models to ask the same facts, under the same interventions.",
         placeholder="Other models",
         accept_new_options=not Workspace.current().read_only,

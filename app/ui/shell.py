@@ -1,12 +1,11 @@
 """What surrounds every page: the navigation, the sidebar and the style."""
 
 from collections.abc import Callable
-from functools import partial
 
 import streamlit as st
 
 from app import loaded
-from app.ui import cards, model_picker, sidebar
+from app.ui import cards, model_picker, sidebar, text
 from app.ui.screens import directions, patch, probes, retrieval, similarity, train
 from app.views import Scope
 from interp.workspace import Workspace, shipped
@@ -25,25 +24,35 @@ def run() -> None:
     st.set_page_config(page_icon=assets / "icon.svg", layout="wide", initial_sidebar_state=270)
     st.logo(assets / "logo.svg", icon_image=assets / "icon.svg")
     st.html(assets / "style.css")
-    pages = {
-        title: st.Page(partial(analysis, show), title=title, icon=icon, url_path=title.lower())
-        for title, (show, icon) in ANALYSES.items()
-    }
+    icons = {title: icon for title, (_, icon) in ANALYSES.items()}
     if not Workspace.current().read_only:
-        pages["Train"] = st.Page(training, title="Train", icon=":material/model_training:", url_path="train")
+        icons["Train"] = ":material/model_training:"
+    pages = {
+        title: st.Page(
+            lambda: body(), title=title, icon=icon, url_path=title.lower(), default=title == "Retrieval"
+        )
+        for title, icon in icons.items()
+    }
     page = st.navigation(list(pages.values()), position="top")
     if wanted := st.session_state.pop(model_picker.WANTED_PAGE, None):
         st.switch_page(pages[wanted])
     st.set_page_config(page_title=f"{page.title} · recallscope")
-    page.run()
+    with cards.guard("page"):
+        body = prepare(page.title)
+        page.run()
     loaded.warm_up()
 
 
-def analysis(show: Callable[[Scope], None]) -> None:
-    with cards.guard("page"):
-        show(sidebar.scope())
+def prepare(title: str) -> Callable[[], None]:
+    """Draws the sidebar and returns the page's body. Outside a page, a control is the same one on all pages."""
+    if title == "Train":
+        return train.show
+    scope = sidebar.scope()
 
+    def body() -> None:
+        banner = st.empty()
+        if scope.interventions:
+            banner.html(text.markup("Under ", *(text.name(one, "under") for one in scope.interventions)))
+        ANALYSES[title][0](scope)
 
-def training() -> None:
-    with cards.guard("page"):
-        train.show()
+    return body

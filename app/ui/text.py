@@ -23,8 +23,8 @@ def markup(*parts: object) -> Html:
     return Html("".join(part if isinstance(part, Html) else escape(str(part)) for part in parts))
 
 
-def name(text: object) -> Html:
-    return Html(f'<span class="name">{escape(str(text).replace(chr(10), "↵"))}</span>')
+def name(text: object, kind: str = "name") -> Html:
+    return Html(f'<span class="{kind}">{escape(str(text).replace(chr(10), "↵"))}</span>')
 
 
 def token(piece: str, kind: str = "") -> Html:

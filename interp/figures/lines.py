@@ -99,7 +99,7 @@ def _curve(
 ) -> Iterable[go.Scatter]:
     """A line with its band. `series` goes into the trace's `meta`, by which a click can be told."""
     known, name = rows.dropna(subset=["low", "high"]), label(name)
-    form = ".0%" if column == "accuracy" else ".2f"
+    text = style.percent if column == "accuracy" else "{:.2f}".format
     band = go.Scatter(
         x=[*known["layer"], *known["layer"][::-1]],
         y=[*known["high"], *known["low"][::-1]],
@@ -122,7 +122,7 @@ def _curve(
         marker={"size": 7, "symbol": symbol},
         hoverinfo="text",
         hovertext=[
-            f"{name}, layer {k}<br><b>{v:{form}}</b> ({a:{form}} to {b:{form}}), n = {n}"
+            f"{name}, layer {k}<br><b>{text(v)}</b> ({text(a)} to {text(b)}), n = {n}"
             for k, v, a, b, n in cells
         ],
     )
@@ -138,7 +138,7 @@ def _level(rows: pd.DataFrame, column: str, name: str, dash: str, colour: str = 
         mode="lines",
         line={"color": colour, "width": 1.5, "dash": dash},
         legendrank=2000,
-        hovertemplate=f"{label(name)}: %{{y:.0%}}<extra></extra>",
+        hovertemplate=f"{label(name)}: %{{y:.1%}}<extra></extra>",
     )
 
 
@@ -152,12 +152,13 @@ def lens(frame: pd.DataFrame) -> go.Figure:
             y=rows[column].tolist(),
             name=str(run),
             mode="lines+markers" + "+text" * (run in ("", "patched") and len(rows) <= 13),
-            text=[token_label(token) for token in rows["token"]],
+            text=[token_label(token, most=9) for token in rows["token"]],
+            hovertext=[token_label(token) for token in rows["token"]],
             textposition="top center",
             textfont={"size": 10},
             cliponaxis=False,
             line={"color": _RUN_COLOURS.get(str(run), BLUE), "dash": "dot" if run == "patched" else "solid"},
-            hovertemplate="layer %{x}: %{y:.1%}<br>top token %{text}",
+            hovertemplate="layer %{x}: %{y:.1%}<br>top token %{hovertext}",
         )
         for run, rows in runs
     ]

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InputError, require_choice
-from interp.figures.style import BLUE, GREY, RED, faded, figure, label, token_label, with_model
+from interp.figures.style import BLUE, GREY, RED, faded, figure, label, percent, token_label, with_model
 
 METRICS = {"accuracy": "accuracy", "pool_top1": "pool top-1", "margin": "margin", "nll": "first-token NLL"}
 
@@ -31,7 +31,7 @@ def _heat_map(
     *,
     top: float = 1.0,
     signed: bool = False,
-    numbers: str = "",
+    numbers: Callable[[float], str] | None = None,
     scale: str = "",
 ) -> tuple[list[Any], list[Any], list[Any]]:
     """The traces, and the values of the columns and of the rows. `axes` names x, y and the colour."""
@@ -67,7 +67,7 @@ def _heat_map(
             go.Scatter(
                 x=[cell[0] for cell in own],
                 y=[cell[1] for cell in own],
-                text=[format(cell[2], numbers) for cell in own],
+                text=[numbers(cell[2]) for cell in own if numbers],
                 textfont={"color": "white" if strong else None, "size": 13 if len(columns) < 9 else 10},
                 mode="text",
                 hoverinfo="skip",
@@ -89,7 +89,7 @@ def _layer_names(frame: pd.DataFrame, layers: Sequence[int]) -> list[str]:
 
 
 def _interval(cell: Any) -> str:
-    return f"<b>{cell.accuracy:.0%}</b> ({cell.low:.0%} to {cell.high:.0%}), n = {cell.n}"
+    return f"<b>{percent(cell.accuracy)}</b> ({percent(cell.low)} to {percent(cell.high)}), n = {cell.n}"
 
 
 def by_form(frame: pd.DataFrame, metric: str = "accuracy") -> go.Figure:
@@ -102,7 +102,7 @@ def by_form(frame: pd.DataFrame, metric: str = "accuracy") -> go.Figure:
         lambda cell: f"{label(cell.model)}, {label(cell.form)}<br>accuracy {_interval(cell)}",
         top=1.0 if share else frame[metric].abs().fillna(0).max() or 1.0,
         signed=metric == "margin",
-        numbers=".0%" if share else ".2f",
+        numbers=percent if share else "{:.2f}".format,
     )
     names = ["/<br>".join(label(part, most=24) for part in model.split("/")[-2:]) for model in models]
     return figure(
@@ -145,8 +145,10 @@ def steering_map(frame: pd.DataFrame, direction: str = "contrast") -> go.Figure:
     traces, strengths, layers = _heat_map(
         own,
         ("strength", "layer", "accuracy"),
-        lambda cell: f"{direction}, layer {cell.layer}<br>{_interval(cell)}<br>unsteered {cell.baseline:.0%}",
-        numbers=".0%",
+        lambda cell: (
+            f"{direction}, layer {cell.layer}<br>{_interval(cell)}<br>unsteered {percent(cell.baseline)}"
+        ),
+        numbers=percent,
     )
     projected = frame["strength"].isna().all()
     x = _axis(["projected out"]) if projected else _axis([f"{s:g}" for s in strengths], "strength")

@@ -31,6 +31,12 @@ def faded(colour: str, opacity: float) -> str:
     return f"rgba({red},{green},{blue},{opacity})"
 
 
+def percent(share: float) -> str:
+    """Whole percents, but 0% and 100% are kept for none and all."""
+    text = f"{share:z.0%}"
+    return f"{share:z.1%}" if text in ("0%", "100%") and abs(share - round(share)) >= 0.0005 else text
+
+
 def visible(token: str) -> str:
     return token.translate(_WHITE_SPACE)
 
@@ -42,8 +48,8 @@ def label(text: object, most: int = 60) -> str:
     return html.escape(short, quote=False).replace("$", "&#36;").replace("%{", "&#37;{")
 
 
-def token_label(token: str) -> str:
-    return label(visible(token), most=16)
+def token_label(token: str, most: int = 16) -> str:
+    return label(visible(token), most)
 
 
 def with_model(frame: pd.DataFrame) -> pd.DataFrame:

@@ -12,13 +12,14 @@ from streamlit.testing.v1 import AppTest
 import interp
 from app import shelf
 from app.ui import cards, shell, stack
+from interp.figures.style import percent
 from interp.workspace import shipped
 
 SCRIPT = """
 import streamlit as st
-from app.ui import shell
-page = st.session_state["page"]
-shell.training() if page == "Train" else shell.analysis(shell.ANALYSES[page][0])
+from app.ui import cards, shell
+with cards.guard("page"):
+    shell.prepare(st.session_state["page"])()
 """
 
 
@@ -64,7 +65,7 @@ def test_every_page_opens_on_a_finished_example(page):
 
 def test_retrieval_leads_with_the_librarys_numbers(demo, sample):
     best, worst = interp.evaluate(demo, sample, ["statement", "list"])["accuracy"]
-    expected = f"demo/statements gets {best:.0%} of 40 facts as statement, but {worst:.0%} as list."
+    expected = f"demo/statements gets {percent(best)} of 40 facts as statement, but {percent(worst)} as list."
     assert headline(open_page("Retrieval")) == expected
 
 
@@ -73,7 +74,9 @@ def test_the_patch_headline_never_rests_on_a_trivial_layer(demo, sample):
     layer = int(re.search(r"layer (\d)", headline(app))[1])
     (row,) = interp.patch(demo, sample, "list", "statement", sources=["same"], layers=[layer]).itertuples()
     assert 0 < layer < demo.layers
-    assert headline(app).endswith(f"lifts list accuracy from {row.baseline:.0%} to {row.accuracy:.0%}.")
+    assert headline(app).endswith(
+        f"lifts list accuracy from {percent(row.baseline)} to {percent(row.accuracy)}."
+    )
 
 
 def test_the_reverse_patch_is_one_click():
@@ -100,7 +103,7 @@ def test_ablating_the_head_in_hand_is_one_click():
     app = open_page("Patch", **{"patch.study.False": "pairs", "pairs.by": "head"})
     head = re.search(r"Head (\d\.\d)", headline(app))[1]
     app = press(app, "Ablate this head")
-    assert [str(entry) for entry in app.session_state["stack"]] == [f"mean head {head}, every token"]
+    assert [str(entry) for entry in app.session_state["stack"]] == [f"mean-ablate head {head}, every token"]
     assert not headline(app).startswith(f"Head {head}")
 
 

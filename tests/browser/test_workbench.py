@@ -63,6 +63,21 @@ def test_bad_input_gets_a_message_and_the_app_carries_on(workbench, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_controls_on_a_new_page_show_what_is_computed(workbench):
+    page = workbench.page
+    workbench.server.start()
+    workbench.open("similarity")
+    page.get_by_role("button", name="Remove demo/shifted").click()
+    expect(page.locator(".aside")).not_to_contain_text("demo/shifted")
+    workbench.button("Add an intervention").click()
+    workbench.button("Apply").click()
+    expect(page.locator(".under")).to_have_text("mean-ablate the MLP at layer 3, last token")
+    workbench.go_to("Retrieval", "gets")
+    expect(page.get_by_test_id("stSidebar").get_by_role("checkbox")).to_be_checked(timeout=1000)
+    assert page.get_by_role("button", name=re.compile("^Remove demo")).count() == 1
+
+
+@pytest.mark.slow
 def test_long_work_can_be_stopped_and_stays_stopped(workbench):
     workbench.server.start()
     workbench.open("probes")

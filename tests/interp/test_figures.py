@@ -7,7 +7,7 @@ import pytest
 
 import interp
 from interp import figures
-from interp.figures.style import model_colour
+from interp.figures.style import model_colour, percent
 from interp.scoring import by_form
 
 
@@ -50,6 +50,11 @@ def test_markup_in_a_name_is_escaped_wherever_it_is_drawn():
     drawn = str([figure.layout.xaxis.ticktext, figure.layout.yaxis.ticktext, figure.data[0].hovertext])
     assert "&lt;b&gt;&#36;x&#36; &#37;{y}" in drawn
     assert "<a " not in drawn
+
+
+def test_only_all_is_100_percent_and_only_none_is_0():
+    shares = [0, 1 / 400, 0.26, 199 / 200, 1]
+    assert list(map(percent, shares)) == ["0%", "0.2%", "26%", "99.5%", "100%"]
 
 
 def test_a_model_keeps_its_colour_through_its_checkpoints():

@@ -146,4 +146,4 @@ def test_an_intervention_is_a_frozen_value_that_survives_json(position):
 
 
 def test_heads_are_named_with_blocks_counted_from_zero():
-    assert str(interp.ablate("mean", layer=10, head=6)) == "mean head 9.6, last token"
+    assert str(interp.ablate("mean", layer=10, head=6)) == "mean-ablate head 9.6, last token"

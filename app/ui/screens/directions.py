@@ -15,6 +15,7 @@ from app.views import Scope, View, as_direction
 from interp import figures
 from interp.directions import Direction
 from interp.errors import InputError
+from interp.figures.style import percent
 from interp.forms import FORMS, as_form
 from interp.scoring import accuracy
 from interp.workspace import Workspace
@@ -134,12 +135,12 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
     action = f"Adding {best['strength']:g} × this direction" if adding else "Projecting this direction out"
     action += f" at layer {best['layer']}"
     if best["low"] <= before <= best["high"]:
-        parts = [f"{action} leaves ", form, f" accuracy near {before:.0%}."]
+        parts = [f"{action} leaves ", form, f" accuracy near {percent(before)}."]
     else:
         parts = [
             f"{action} {text.moves(before, after)} ",
             form,
-            f" accuracy from {before:.0%} to {after:.0%}.",
+            f" accuracy from {percent(before)} to {percent(after)}.",
         ]
     control = frame.iloc[int(frame["chosen"].argmax()) + 1]
     sides = [view.arguments.get(side) for side in ("toward", "away")]
@@ -148,7 +149,7 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
     text.headline(
         place,
         *parts,
-        aside=f"{built}A random one gives {control['accuracy']:.0%}. Scored on {best['n']:,} facts, with the "
+        aside=f"{built}A random one gives {percent(control['accuracy'])}. Scored on {best['n']:,} facts, with the "
         f"layer{' and strength' * adding} chosen on the rest.",
     )
 
@@ -159,7 +160,10 @@ def _answers(view: View, header: Any) -> None:
     own, control = (each[each["direction"] == name] for name in ("contrast", "random"))
     hits = {"unsteered": own["baseline"], "steered": own["hit"], "random": control["hit"]}
     scores = [accuracy(column.tolist()) for column in hits.values()]
-    cells = [f"{score['accuracy']:.0%} ({score['low']:.0%} to {score['high']:.0%})" for score in scores]
+    cells = [
+        f"{percent(score['accuracy'])} ({percent(score['low'])} to {percent(score['high'])})"
+        for score in scores
+    ]
     text.table([[f"n = {len(own):,}", *cells]], ["", *hits], "wide")
     columns = ["subject", "answer", "baseline_output", "output", "hit"]
     cards.rows(own, columns, _HEIGHT - 120, baseline_output="unsteered", output="steered")

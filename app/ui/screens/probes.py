@@ -7,6 +7,7 @@ from streamlit.delta_generator import DeltaGenerator
 from app.ui import cards, glossary, pickers, text, waiting
 from app.views import FactSet, Scope
 from interp import figures
+from interp.figures.style import percent
 
 _HEIGHT = 420
 _CENTRE = "Take each form’s mean state off first, so that a constant offset between two forms does not count."
@@ -64,11 +65,11 @@ def _headline(place: DeltaGenerator, frame: pd.DataFrame, own: pd.DataFrame) -> 
     chance = max(last["baseline"], last["shuffled"])
     verdict = "" if last["low"] > chance else ", which is not clearly above chance"
     rest = frame[(frame["layer"] == last["layer"]) & (frame["test_form"] != last["test_form"])]
-    across = ", ".join(f"{row.accuracy:.0%} on {row.test_form}" for row in rest.itertuples())
+    across = ", ".join(f"{percent(row.accuracy)} on {row.test_form}" for row in rest.itertuples())
     text.headline(
         place,
         *("At the last layer, a probe reads the ", text.name(last["attribute"])),
-        f" of {last['accuracy']:.0%} of {last['n']:,} held-out facts{verdict}.",
-        aside=f"The majority guess gets {last['baseline']:.0%}, and shuffled labels {last['shuffled']:.0%}."
+        f" of {percent(last['accuracy'])} of {last['n']:,} held-out facts{verdict}.",
+        aside=f"The majority guess gets {percent(last['baseline'])}, and shuffled labels {percent(last['shuffled'])}."
         + f" The same probe gets {across}." * bool(across),
     )

@@ -11,6 +11,7 @@ from app.ui import cards, clicking, glossary, model_picker, pickers, stack, text
 from app.views import Scope, View
 from interp import figures
 from interp.figures.maps import METRICS
+from interp.figures.style import percent
 from interp.forms import as_form, default_forms
 from interp.scoring import is_hit
 
@@ -78,12 +79,12 @@ def _telling_form(own: pd.DataFrame) -> str:
 
 def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame, everyone: pd.DataFrame) -> None:
     best, worst = own.iloc[0], own[own["form"] == _telling_form(own)].iloc[0]
-    parts = [text.name(scope.model), f" gets {best['accuracy']:.0%} of {best['n']:,} facts"]
+    parts = [text.name(scope.model), f" gets {percent(best['accuracy'])} of {best['n']:,} facts"]
     if best["accuracy"] - own["accuracy"].min() > 0.05:
         parts += [
             " as ",
             text.name(best["form"]),
-            f", but {worst['accuracy']:.0%} as ",
+            f", but {percent(worst['accuracy'])} as ",
             text.name(worst["form"]),
         ]
     elif len(own) > 1:
@@ -92,13 +93,13 @@ def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame, everyone: 
     else:
         parts += [" as ", text.name(best["form"])]
     rivals = everyone[(everyone["model"] != scope.model) & (everyone["form"] == worst["form"])]
-    beside = "; ".join(f"{row.model} gets {row.accuracy:.0%}" for row in rivals.itertuples())
+    beside = "; ".join(f"{row.model} gets {percent(row.accuracy)}" for row in rivals.itertuples())
     aside = f"As {worst['form']}, {beside}. " * bool(beside) + "Click a cell for the facts behind it."
     text.headline(place, *parts, ".", aside=aside)
 
 
 def _range(low: float, high: float) -> str:
-    return " to ".join(dict.fromkeys(f"{share:.0%}" for share in (low, high)))
+    return " to ".join(dict.fromkeys(f"{percent(share)}" for share in (low, high)))
 
 
 def _facts_behind(scope: Scope, form: str, height: int) -> None:

@@ -9,6 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiting
 from app.views import Scope, View
 from interp import figures
+from interp.figures.style import percent
 from interp.sources import DEFAULT_SOURCES, SOURCE_NAMES, SUBJECT_FREE
 
 _HEIGHT = 440
@@ -158,16 +159,18 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
         parts = [
             f"Patching in {_STATES[best['source']]} leaves ",
             form,
-            f" accuracy near {before:.0%} at every layer that is not trivial.",
+            f" accuracy near {percent(before)} at every layer that is not trivial.",
         ]
     else:
         parts = [
             f"{patch} {text.moves(before, after)} ",
             form,
-            f" accuracy from {before:.0%} to {after:.0%}.",
+            f" accuracy from {percent(before)} to {percent(after)}.",
         ]
     rest = frame[(frame["layer"] == best["layer"]) & (frame["source"] != best["source"])]
-    controls = ", ".join(f"{_STATES[str(row.source)]} gives {row.accuracy:.0%}" for row in rest.itertuples())
+    controls = ", ".join(
+        f"{_STATES[str(row.source)]} gives {percent(row.accuracy)}" for row in rest.itertuples()
+    )
     aside = f"At layer {best['layer']}, {controls}. " * bool(controls)
     text.headline(
         place, *parts, aside=f"{aside}{best['n']:,} facts. Click a point for the answers behind it."

@@ -10,7 +10,7 @@ from app.ui import cards, clicking, glossary, pickers, stack, text, waiting
 from app.ui.screens.patch import pair_table
 from app.views import Scope, View
 from interp import figures
-from interp.figures.style import visible
+from interp.figures.style import percent, visible
 from interp.interventions import ablate
 
 _HEIGHT = 420
@@ -86,14 +86,16 @@ def _headline(
     if "name" in best:
         parts = ["Head ", text.name(best["name"])]
         others = frame.nlargest(3, "effect").iloc[1:]
-        aside = "Next come " + " and ".join(f"{r.name} ({r.effect:.0%})" for r in others.itertuples()) + ". "
+        aside = (
+            "Next come " + " and ".join(f"{r.name} ({percent(r.effect)})" for r in others.itertuples()) + ". "
+        )
     else:
         parts = ["Patching the token ", text.name(visible(best["token"])), f" at layer {best['layer']}"]
         aside = ""
     text.headline(
         place,
         *parts,
-        f" {verb} {best['effect']:.0%} of the gap in {gap}.",
+        f" {verb} {percent(best['effect'])} of the gap in {gap}.",
         aside=f"{aside}Clean {best['clean']:.2f}, corrupt {best['corrupt']:.2f}, over {pairs} "
         f"pair{'s' * (pairs > 1)}. Click a cell for the answer before and after.",
     )

@@ -8,6 +8,7 @@ from app.ui import cards, text
 from app.ui.pickers import KEPT
 from interp import figures
 from interp.checkpoints import shipped_models
+from interp.figures.style import percent
 from training.metrics import curves, saved_curves
 from training.runs import Run
 
@@ -47,9 +48,9 @@ def of_the_demo() -> None:
         *(
             "Taught the same statements, ",
             text.name(lists.index[-1]),
-            f" ends at {lists.iloc[-1]:.0%} on lists, and ",
+            f" ends at {percent(lists.iloc[-1])} on lists, and ",
         ),
-        *(text.name(lists.index[0]), f" at {lists.iloc[0]:.0%}."),
+        *(text.name(lists.index[0]), f" at {percent(lists.iloc[0])}."),
         aside="You have no runs yet. Start one on the left: smoke takes about half a minute.",
     )
     about = "A stage is scored on the facts that it teaches, so the lines break where a stage ends."
