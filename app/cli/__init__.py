@@ -62,6 +62,9 @@ cli.add_typer(runs.jobs, name="jobs")
 
 
 def main() -> None:
+    # torch's threads spin while they wait. When other programs want the cores, the default makes a click
+    # ten times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

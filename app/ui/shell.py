@@ -44,7 +44,7 @@ def run() -> None:
 
 
 def prepare(title: str) -> Callable[[], None]:
-    """Draws the sidebar and returns the page's body. Outside a page, a control is the same one on all pages."""
+    """Draws the sidebar, and returns the page's body. A control inside a page would be new on each."""
     if title == "Train":
         return train.show
     scope = sidebar.scope()

@@ -56,6 +56,7 @@ def test_bad_input_gets_a_message_and_the_app_carries_on(workbench, tmp_path):
     (file := tmp_path / "mine.csv").write_text("subject,answer\nPeru,Lima\n")
     page.locator("input[type=file]").set_input_files(file)
     expect(message).to_contain_text("mine.csv has no column relation")
+    file = tmp_path / "mended.csv"
     file.write_text("Subject;Relation;Answer\nPeru;capital;Lima\nCuba;capital;Havana\nMali;capital;Bamako\n")
     page.locator("input[type=file]").set_input_files(file)
     workbench.button("Use these 3 facts").click()

@@ -149,7 +149,8 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
     text.headline(
         place,
         *parts,
-        aside=f"{built}A random one gives {percent(control['accuracy'])}. Scored on {best['n']:,} facts, with the "
+        aside=f"{built}A random one gives {percent(control['accuracy'])}. "
+        f"Scored on {best['n']:,} facts, with the "
         f"layer{' and strength' * adding} chosen on the rest.",
     )
 

@@ -70,6 +70,8 @@ def _headline(place: DeltaGenerator, frame: pd.DataFrame, own: pd.DataFrame) -> 
         place,
         *("At the last layer, a probe reads the ", text.name(last["attribute"])),
         f" of {percent(last['accuracy'])} of {last['n']:,} held-out facts{verdict}.",
-        aside=f"The majority guess gets {percent(last['baseline'])}, and shuffled labels {percent(last['shuffled'])}."
-        + f" The same probe gets {across}." * bool(across),
+        aside=f"The majority guess gets {percent(last['baseline'])}, "
+        f"and shuffled labels {percent(last['shuffled'])}."
+        + f" The same probe gets {across}."
+        * bool(across),
     )

@@ -26,7 +26,7 @@ def show(one: Status, everyone: list[Status]) -> None:
         if problem := st.session_state.get(f"train.problem.{run.id}"):
             st.error(text.plain(problem), icon=":material/error:")
         if one.cause:
-            st.error(text.plain(one.cause), icon=":material/error:")
+            (st.warning if one.is_active else st.error)(text.plain(one.cause), icon=":material/error:")
         if not one.jobs:
             return
         st.progress(one.step / one.steps, text.plain(_progress(one)))
