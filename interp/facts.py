@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -169,4 +171,16 @@ def as_facts(facts: Iterable[Fact]) -> Facts:
 
 def read_facts(path: str | Path, *, encoding: str = "utf-8") -> Facts:
     """The facts of a CSV file with the columns subject, relation and answer."""
-    return Facts(map(Fact.from_row, read_table(path, COLUMNS, encoding)))
+    return from_rows(read_table(path, COLUMNS, encoding))
+
+
+def from_rows(rows: Sequence[Mapping[str, str]]) -> Facts:
+    relations = one_spelling([row["relation"] for row in rows])
+    return Facts(Fact.from_row({**row, "relation": name}) for row, name in zip(rows, relations, strict=True))
+
+
+def one_spelling(names: Sequence[str]) -> list[str]:
+    """Names that differ only in letter case or in their Unicode form all get the commonest spelling."""
+    keys = {name: unicodedata.normalize("NFKC", name).casefold() for name in set(names)}
+    usual = {keys[name]: name for name, _ in reversed(Counter(names).most_common())}
+    return [usual[keys[name]] for name in names]

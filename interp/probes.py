@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 
 from interp.activations import states
 from interp.errors import InputError, listing, require_choice, require_seed
-from interp.facts import Fact, Facts, as_facts
+from interp.facts import Fact, Facts, as_facts, one_spelling
 from interp.forms import Form, as_form, as_forms
 from interp.interventions import Intervention
 from interp.models import Model
@@ -100,7 +100,8 @@ def _split(
 ) -> tuple[Facts, Facts, NDArray[np.str_], NDArray[np.str_]]:
     """The two halves and their labels, if a probe could succeed on them."""
     train, test = Facts(fact for fact in facts if fact.to_row().get(target)).halves(seed)
-    y, truth = (np.array([fact.to_row()[target] for fact in half]) for half in (train, test))
+    labels = np.array(one_spelling([fact.to_row()[target] for fact in (*train, *test)]))
+    y, truth = labels[: len(train)], labels[len(train) :]
     if 2 * (unseen := int((~np.isin(truth, y)).sum())) > len(test):
         raise InputError(
             f"A probe cannot be scored on {attribute}: for {unseen} of {len(test)} test facts the value "

@@ -7,7 +7,7 @@ from app.ui import cards, text
 from app.ui.pickers import KEPT
 from app.views import FactSet
 from interp.checkpoints import find
-from interp.facts import COLUMNS, Fact, Facts
+from interp.facts import COLUMNS, from_rows
 from interp.tables import parse_table
 from interp.workspace import Workspace, shipped
 
@@ -83,7 +83,7 @@ def _upload(picker: str) -> None:
         )
         encoding = st.selectbox("Encoding", ENCODINGS, accept_new_options=True) or ENCODINGS[0]
         if file:
-            facts = Facts(map(Fact.from_row, parse_table(file.getvalue(), file.name, COLUMNS, encoding)))
+            facts = from_rows(parse_table(file.getvalue(), file.name, COLUMNS, encoding))
 
             def keep() -> None:
                 with cards.guard("keep"):

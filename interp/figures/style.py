@@ -17,7 +17,7 @@ DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
 _ARM_COLOURS = {"statements": RED, "five-forms": BLUE, "shifted": GREEN}
 _OTHER_COLOURS = (VIOLET, ORANGE, PINK, SKY, OLIVE)
-_WHITE_SPACE = str.maketrans({" ": "·", "\n": "↵", "\t": "→", "\r": "␍"})
+_WHITE_SPACE = str.maketrans({" ": "·", "\n": "↵", "\t": "→", "\r": "␍", "\xa0": "⍽"})
 
 
 def model_colour(name: str) -> str:

@@ -97,3 +97,11 @@ def test_facts_without_a_value_in_the_column_are_left_out_and_counted(gpt2):
 
 def test_one_test_form_needs_no_list_around_it(gpt2):
     assert interp.probe(gpt2.model, world(), test_forms="list", layers=[1])["test_form"].tolist() == ["list"]
+
+
+def test_a_label_typed_in_another_case_is_the_same_class(specimens):
+    model = specimens("demo/statements").model
+    facts = model.checkpoint.facts(relation="currency")
+    sloppy = [replace(f, answer=f.answer.upper()) if i % 3 else f for i, f in enumerate(facts)]
+    clean, found = (interp.probe(model, own, layers=[6])["accuracy"].item() for own in (facts, sloppy))
+    assert found == clean

@@ -112,3 +112,10 @@ def test_whatever_the_csv_module_writes_is_read_back(rows, separator):
     assert parse_table(written.getvalue().encode(), "table", ["x", "y"]) == [
         {"x": x, "y": y} for x, y in rows
     ]
+
+
+def test_a_relation_typed_in_another_case_is_the_same_relation(tmp_path):
+    (file := tmp_path / "f.csv").write_text(
+        "subject,relation,answer\na,Capital,x\nb,capital,y\nc,capital,z\n"
+    )
+    assert interp.read_facts(file).relations == ["capital"]
