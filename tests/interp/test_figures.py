@@ -19,7 +19,7 @@ def test_a_patch_sweep_draws_each_source_its_baseline_and_the_trivial_layers(gpt
     frame = interp.patch(gpt2.model, gpt2.facts, "list", "statement")
     figure = figures.by_layer(frame)
     for source, name in {"same": "same fact", "random": "random"}.items():
-        assert list(named(figure, name).y) == frame.query("source == @source")["accuracy"].tolist()
+        assert list(named(figure, name).y) == frame.loc[frame["source"] == source, "accuracy"].tolist()
     assert set(named(figure, "unpatched").y) == set(frame["baseline"])
     assert [round((s.x0 + s.x1) / 2) for s in figure.layout.shapes] == [0, gpt2.model.layers]
 
