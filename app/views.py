@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
@@ -36,7 +37,7 @@ class _Value(BaseModel):
 
 
 class FactSet(_Value):
-    """The facts of a `file`, or else those that came with `model`. `most` keeps an evenly spaced sample."""
+    """The facts of a `file`, or else those that came with `model`. `most` keeps a seeded sample."""
 
     model: str = ""
     file: str = ""
@@ -51,7 +52,8 @@ class FactSet(_Value):
         else:
             facts = find(self.model).facts(self.relation, self.split)
         if self.most and self.most < len(facts):
-            return Facts(facts[index * len(facts) // self.most] for index in range(self.most))
+            drawn = random.Random(0).sample(range(len(facts)), len(facts))[: self.most]
+            return Facts(facts[index] for index in sorted(drawn))
         return facts
 
     def everything(self) -> Facts:

@@ -47,6 +47,11 @@ def bind(
 def _bind(model: Model, prompts: Sequence[Prompt], one: Intervention, others: Sequence[Prompt]) -> list[Edit]:
     (site,) = model.sites(one.component, [one.layer], one.head)
     width = model.width_at(site)
+    if one.position == "subject" and (free := next((p for p in prompts if p.subject is None), None)):
+        raise InputError(
+            f"The prompt {free.text!r} has no known subject, so the intervention “{one}” has no place in it. "
+            "Use the last token, or a token's index."
+        )
     places = [None if one.position == "all" else (prompt.index(one.position),) for prompt in prompts]
     if one.operation == "zero":
         return [Edit(site, place, "replace", torch.zeros(width)) for place in places]

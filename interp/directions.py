@@ -78,5 +78,10 @@ class Direction:
     ) -> Intervention:
         origin = (self.model, self.fingerprint)
         return Intervention(
-            operation=operation, layer=self.layer, position=position, vector=vector, origin=origin
+            operation=operation,
+            layer=self.layer,
+            position=position,
+            vector=vector,
+            origin=origin,
+            fitted_on=self.subjects,
         )

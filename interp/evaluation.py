@@ -60,6 +60,8 @@ def evaluate(
             f"{max(shared)} of {len(facts)} facts share their answer's first token with another answer. "
             "Pool top-1, margin and NLL cannot tell those apart; accuracy can."
         )
+    if repeats := len(facts) - len({(fact.subject, fact.relation, fact.answer) for fact in facts}):
+        notes.append(f"{repeats} of {len(facts)} facts repeat an earlier one, and count again.")
     stamp(frame, model, interventions, notes)
     return frame if each else by_form(frame)
 

@@ -26,6 +26,11 @@ class Form:
                 f"The template {self.template!r} has no {{subject}}. Put {{subject}} where the subject "
                 "goes, as in 'The capital of {subject} is'."
             )
+        if "{answer}" in self.template:
+            raise InputError(
+                f"The template {self.template!r} holds {{answer}}. End it just before the answer, which the "
+                "model is to give."
+            )
 
     def fill(self, fact: Fact) -> tuple[str, tuple[int, int] | None]:
         """The prompt's text, and the characters that the last mention of the subject takes up in it."""

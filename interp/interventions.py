@@ -51,6 +51,7 @@ class Intervention(BaseModel):
     over: tuple[str, ...] = Field(default=(), repr=False)
     seed: int = Field(default=0, ge=0)
     origin: tuple[str, str] | None = None  # name and fingerprint of the model that the vector came from
+    fitted_on: tuple[str, ...] = Field(default=(), repr=False)  # the subjects that it came from
 
     def __init__(self, **fields: Any) -> None:
         try:

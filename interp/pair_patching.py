@@ -221,6 +221,8 @@ def inspect_cell(
         reader = min(site.layer + (site.component not in ("head", "attention")), model.layers)
         frames = [pattern_frame(model, row, reader, head) for row in rows.values()]
     frame = pd.concat(frames, keys=list(rows), names=["run"]).reset_index("run").reset_index(drop=True)
+    if position is not None:
+        frame["patched_token"] = model.tokenizer.pieces(case.prompts[case.target].tokens)[positions[0]]
     return stamp(frame, model, interventions)
 
 

@@ -106,7 +106,7 @@ def _split(
         raise InputError(
             f"A probe cannot be scored on {attribute}: for {unseen} of {len(test)} test facts the value "
             "never occurs in training, so it would fail whatever the model has stored. Probe a relation or "
-            "a column whose values many subjects share."
+            "a column whose values many subjects share; add one to the file if there is none."
         )
     if len(set(y)) < 2:
         raise InputError(

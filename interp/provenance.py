@@ -18,6 +18,12 @@ def stamp(
         for one in interventions
         if one.origin and one.origin[1] != model.fingerprint
     ]
+    asked = set(frame["subject"]) if "subject" in frame else set()
+    leaks = [
+        f"The direction was fitted on {len(seen)} of the subjects that it is scored on."
+        for one in interventions
+        if (seen := asked.intersection(one.fitted_on))
+    ]
     frame.attrs = {
         "model": model.name,
         "fingerprint": model.fingerprint,
@@ -25,6 +31,6 @@ def stamp(
         "device": model.device,
         "backend": model.backend.name,
         "interventions": [str(one) for one in interventions],
-        "notes": list(dict.fromkeys([*notes, *borrowed])),
+        "notes": list(dict.fromkeys([*notes, *leaks, *borrowed])),
     }
     return frame

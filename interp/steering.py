@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -84,7 +85,8 @@ def steer(
     """Accuracy in `form` with a direction added or projected out, beside a random one of the same norm.
 
     Each layer's direction is fitted on the selection half of the facts and scored on the other half.
-    `chosen` marks the layer and strength, trivial layers aside, that move `selection_accuracy` the most.
+    `chosen` marks the layer and strength, trivial layers aside, that move `selection_accuracy` furthest
+    past both the baseline and the random control.
     A `saved` direction is used as it is, by default at its own layer. Projecting out has no strength.
     """
     require_choice("operation", operation, ("add", "project_out"))
@@ -112,13 +114,13 @@ def steer(
         for name, u in (("contrast", contrast), ("random", _control(contrast, seed)))
     ]
 
-    def score(half: Facts, names: Sequence[str]) -> pd.DataFrame:
+    def score(half: Facts) -> pd.DataFrame:
         questions = ask(model, half, form, match)
         prompts = [question.prompt for question in questions]
-        stack, mine = bind(model, prompts, interventions), [move for move in moves if move[2] in names]
+        stack = bind(model, prompts, interventions)
         rows = [
             question.row(own + added, whole=each)
-            for step in [[], *([move[3]] for move in mine)]
+            for step in [[], *([move[3]] for move in moves)]
             for question, own, added in zip(questions, stack, bind(model, prompts, step), strict=True)
         ]
         decoded = iter(decode(model, rows))
@@ -137,16 +139,13 @@ def steer(
                 "hit": question.hit(tokens),
                 "trivial": model.is_trivial(Site("residual", layer)),
             }
-            for layer, strength, name, _ in mine
+            for layer, strength, name, _ in moves
             for question, (output, hit), tokens in zip(questions, before, decoded, strict=False)
         )
 
-    notes = []
-    if seen := set(contrasts[0].subjects) & {fact.subject for fact in scored}:
-        notes.append(f"The direction was fitted on {len(seen)} of the subjects that it is scored on.")
-    frame = stamp(score(scored, ["contrast", "random"]), model, [*interventions, moves[0][3]], notes)
+    frame = stamp(score(scored), model, [*interventions, moves[0][3]])
     frame.attrs |= {"interventions": list(map(str, interventions)), "fitted_on": len(contrasts[0].subjects)}
-    return frame if each else _summarise(frame, score(selection, ["contrast"]))
+    return frame if each else _summarise(frame, score(selection))
 
 
 def _control(contrast: Direction, seed: int) -> Direction:
@@ -157,7 +156,13 @@ def _control(contrast: Direction, seed: int) -> Direction:
 def _summarise(scored: pd.DataFrame, selection: pd.DataFrame) -> pd.DataFrame:
     cell = ["layer", "strength", "direction", "trivial"]
     tried = summarise(selection, cell, ["baseline"])
-    moved = (tried["accuracy"] - tried["baseline"]).abs()[~tried["trivial"]]
+    own, control = (tried[tried["direction"] == name] for name in ("contrast", "random"))
+    past_baseline, past_control = (
+        own["accuracy"] - own["baseline"],
+        own["accuracy"] - control["accuracy"].to_numpy(),
+    )
+    beyond = np.minimum(past_baseline.abs(), past_control.abs()) * (past_baseline * past_control > 0)
+    moved = pd.Series(beyond, own.index)[~own["trivial"]]
     tried["chosen"] = tried.index == (moved.idxmax() if len(moved) else -1)
     tried = tried[[*cell, "accuracy", "chosen"]].rename(columns={"accuracy": "selection_accuracy"})
     summary = summarise(scored, cell, ["baseline"]).merge(tried, how="left", on=cell)

@@ -28,7 +28,7 @@ def parse_table(
     except (UnicodeError, LookupError) as error:
         raise InputError(
             f"{name} is not text in the encoding {encoding}. Save it as a UTF-8 CSV file, or name its "
-            "encoding with --encoding, such as cp1252 or utf-16."
+            "encoding (--encoding), such as cp1252 or utf-16."
         ) from error
     lines = io.StringIO(text, newline="").readlines()
     above, separator, header = _find_header(lines, name, required)

@@ -17,6 +17,8 @@ CHART = {
     "modeBarButtons": [["toImage"]],
     "toImageButtonOptions": {"format": "svg", "filename": "recallscope"},
 }
+_FLAGS = re.compile(r" \(--[\w -]+\)")  # a message names the command line's options in brackets
+_WIDTHS = {"subject": 95, "answer": 95, "output": 125, "baseline_output": 125, "prompt": 190}
 _FORMULA = re.compile(r"\s*[=+@-]")
 
 
@@ -26,7 +28,7 @@ def guard(key: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        st.error(text.plain(error), icon=":material/error:")
+        st.error(text.plain(_FLAGS.sub("", str(error))), icon=":material/error:")
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         st.error(text.plain(f"{error.strerror or error}{where}."), icon=":material/error:")
@@ -62,8 +64,12 @@ def rows(frame: pd.DataFrame, columns: Sequence[str], height: int, **names: str)
     numbers = {
         str(column): st.column_config.NumberColumn(format="%.2f") for column in shown.select_dtypes("float")
     }
+    texts = {
+        column: st.column_config.TextColumn(names.get(column), width=_WIDTHS.get(column))
+        for column in columns
+    }
     st.dataframe(
-        shown, hide_index=True, height=height, row_height=28, column_config=numbers | names | {"hit": verdict}
+        shown, hide_index=True, height=height, row_height=28, column_config=texts | numbers | {"hit": verdict}
     )
 
 

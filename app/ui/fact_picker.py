@@ -51,7 +51,7 @@ def _narrow(chosen: FactSet, source: str, relation: str | None, split: str | Non
         value=None,
         step=50,
         key="facts.most",
-        help="An evenly spaced sample of the facts, for a quick look at a large model.",
+        help="A random sample of the facts, for a quick look at a large model.",
         placeholder=f"all {len(chosen.read()):,} facts",
         **KEPT,
     )

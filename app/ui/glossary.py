@@ -3,6 +3,7 @@
 FORM = "A wording of the request: a name from the list, or type a template with {subject}."
 LAYER = "0 is the embedding output, and k the output of the k-th block."
 POSITION = "The token to act on: the prompt's last, or the last of the subject."
+INDEX = "From 0, or from the end if negative."
 COMPONENT = "The residual stream after a block, or what the block's attention, MLP or one head adds to it."
 HIT = "What the model says when it always takes its likeliest token. The sidebar has the rule for a hit."
 MATCH = (

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from app.ui import glossary, text
+from app.views import Scope
 from interp.errors import InputError
 from interp.facts import Facts
 from interp.forms import FORMS, own_forms
@@ -14,6 +15,8 @@ T = TypeVar("T")
 
 KEPT: dict[str, Any] = {"persist_state": "session"}
 COMPONENTS = {"residual": "Residual stream", "attention": "Attention", "mlp": "MLP", "head": "One head"}
+SITES = {"attention": "attention in ", "mlp": "the MLP in "}
+PAPER_FORMS = "statement", "list"
 POSITIONS = {"last": "Last token", "subject": "Subject"}
 
 
@@ -50,25 +53,47 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
 
 
 def form(label: str, key: str, default: str, facts: Facts) -> str:
-    names = _form_names(facts, [st.session_state.get(key)])
-    current = FORMS.get(st.session_state.get(key) or default)
-    picked = st.selectbox(
+    """It follows `default` until the user has chosen."""
+    state = st.session_state
+    chosen = state[widget := f"{key}.box"] = state.get(key) or default
+    st.selectbox(
         label,
-        names,
-        names.index(default),
-        key=key,
-        help=(f"Now: {text.plain(current.template)}\n\n" if current else "") + glossary.FORM,
+        list(dict.fromkeys([*_form_names(facts, [chosen]), chosen])),
+        key=widget,
+        help=(f"Now: {text.plain(FORMS[chosen].template)}\n\n" if chosen in FORMS else "") + glossary.FORM,
+        on_change=lambda: state.update({key: state[widget]}),
         accept_new_options=True,
         width=165,
-        **KEPT,
     )
-    return picked or default
+    return str(chosen)
+
+
+def telling_forms(scope: Scope, found: tuple[str, str] | None = None) -> tuple[str, str]:
+    """A form that works and one that does not, as Retrieval first found them. Other pages open on these."""
+    known: dict[object, tuple[str, str]] = st.session_state.setdefault("telling_forms", {})
+    key = st.session_state.get("model"), scope.facts.file
+    return known.setdefault(key, found) if found else known.get(key, PAPER_FORMS)
+
+
+def position(key: str, width: Any, *, every: bool = False) -> Any:
+    names = POSITIONS | ({"all": "Every token"} if every else {}) | {"index": "Token no."}
+    if (picked := choice("At", names, key, glossary.POSITION, width)) != "index":
+        return picked
+    return st.number_input("Token", value=-2, key=f"{key}.index", help=glossary.INDEX, width=width, **KEPT)
 
 
 def forms(label: str, key: str, default: Sequence[str], facts: Facts) -> list[str]:
     names = _form_names(facts, st.session_state.get(key, ()))
     picked = st.multiselect(
-        label, names, default, key=key, help=glossary.FORM, accept_new_options=True, select_all=False, **KEPT
+        label,
+        names,
+        default,
+        key=key,
+        help=glossary.FORM,
+        accept_new_options=True,
+        select_all=False,
+        wrap=True,
+        **KEPT,
     )
     return list(picked)
 

@@ -21,7 +21,7 @@ _OPERATIONS = {
     "add": "Add a direction",
     "project_out": "Project a direction out",
 }
-_POSITIONS = pickers.POSITIONS | {"all": "Every token"}
+_POSITIONS = pickers.POSITIONS | {"all": "Every token", "index": "Token no."}
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,12 @@ def _dialog(scope: Scope, old: Entry | None) -> None:
         model = waiting.model(scope)
         was = old.intervention if old else ablate("mean", layer=max(1, model.layers // 2), component="mlp")
         operation = _select("What", _OPERATIONS, was.operation, glossary.ABLATION)
-        position = _select("At", _POSITIONS, was.position, glossary.POSITION)
+        numbered = isinstance(was.position, int)
+        position = _select("At", _POSITIONS, "index" if numbered else was.position, glossary.POSITION)
+        if position == "index":
+            position = st.number_input(
+                "Token", value=int(was.position) if numbered else -2, help=glossary.INDEX
+            )
         if operation in ("add", "project_out"):
             new = _direction(old, operation, position)
         else:
@@ -131,12 +136,15 @@ def _direction(old: Entry | None, operation: str, position: Any) -> Entry:
     return Entry.along(replace(direction, layer=layer), operation, strength, position)
 
 
-def for_one_prompt(scope: Scope, form: str) -> Scope:
-    """Mean and resample ablation need other prompts to draw on: those of the facts, in this form."""
-    facts = scope.facts.read()
-    over = tuple(as_form(form, facts).fill(fact)[0] for fact in facts)
-    drawing = [
-        one.model_copy(update={"over": over}) if one.operation in ("mean", "resample") else one
-        for one in scope.interventions
-    ]
-    return scope.but(interventions=tuple(drawing))
+def for_free_prompts(scope: Scope, form: str | None = None) -> Scope:
+    """Prompts that stand on their own have no subject. Given a form, mean and resample draw on the facts."""
+    facts, kept = scope.facts.read(), []
+    over = tuple(as_form(form, facts).fill(fact)[0] for fact in facts) if form else ()
+    for one in scope.interventions:
+        if one.position == "subject":
+            st.warning(text.plain(f"“{one}” is left out here, since a free prompt has no known subject."))
+        else:
+            kept.append(
+                one.model_copy(update={"over": over}) if one.operation in ("mean", "resample") else one
+            )
+    return scope.but(interventions=tuple(kept))

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Iterable, Sequence
 from html import escape
+from typing import Any
 
+import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from interp.figures.style import visible
+from interp.figures.style import percent, visible
 
 
 class Html(str):
@@ -51,5 +53,13 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), kind: st
     st.html(f'<div class="scrolls"><table class="plain {kind}">{body}</table></div>')
 
 
-def moves(before: float, after: float) -> str:
-    return "lifts" if after > before else "lowers"
+def effect(action: str, form: str, row: "pd.Series[Any]", random: float | None) -> Html:
+    """What an intervention did to a form's accuracy. It claims no more than its interval and control allow."""
+    before, after = row["baseline"], row["accuracy"]
+    if row["low"] <= before <= row["high"]:
+        return markup(f"{action} leaves ", name(form), f" accuracy near {percent(before)}.")
+    rises, caveat = after > before, ""
+    if random is not None and (random >= row["low"] if rises else random <= row["high"]):
+        caveat = f", but a random vector takes it to {percent(random)}"
+    change = f" accuracy from {percent(before)} to {percent(after)}{caveat}."
+    return markup(f"{action} {'lifts' if rises else 'lowers'} ", name(form), change)

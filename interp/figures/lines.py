@@ -143,7 +143,7 @@ def _level(rows: pd.DataFrame, column: str, name: str, dash: str, colour: str = 
 
 
 def lens(frame: pd.DataFrame) -> go.Figure:
-    """A logit lens: the answer's probability by layer (else the top token's), with each layer's top token."""
+    """A logit lens: the answer's probability by layer (else the top token's), with each new top token."""
     column = "answer_probability" if "answer_probability" in frame else "probability"
     runs = frame.groupby("run", sort=False) if "run" in frame else [("", frame)]
     traces = [
@@ -152,18 +152,22 @@ def lens(frame: pd.DataFrame) -> go.Figure:
             y=rows[column].tolist(),
             name=str(run),
             mode="lines+markers" + "+text" * (run in ("", "patched") and len(rows) <= 13),
-            text=[token_label(token, most=9) for token in rows["token"]],
+            text=[
+                token_label(token, most=9)
+                for token in rows["token"].mask(rows["token"] == rows["token"].shift(), "")
+            ],
             hovertext=[token_label(token) for token in rows["token"]],
-            textposition="top center",
+            textposition=["bottom center" if layer % 2 else "top center" for layer in rows["layer"]],
             textfont={"size": 10},
             cliponaxis=False,
             line={"color": _RUN_COLOURS.get(str(run), BLUE), "dash": "dot" if run == "patched" else "solid"},
-            hovertemplate="layer %{x}: %{y:.1%}<br>top token %{hovertext}",
+            hovertemplate="layer %{x}: %{y:.3~g}<br>top token %{hovertext}",
         )
         for run, rows in runs
     ]
     title = "P(top token)" if column == "probability" else "P(answer)"
-    return figure(traces, _layer_axis(frame["layer"]), _SHARE | {"title": title, "range": [-0.04, 1.16]})
+    y = {"title": title, "type": "log", "exponentformat": "power", "minorloglabels": "complete", "nticks": 5}
+    return figure(traces, _layer_axis(frame["layer"]), y)
 
 
 def next_tokens(frame: pd.DataFrame) -> go.Figure:

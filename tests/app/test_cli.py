@@ -128,6 +128,7 @@ def test_probe_reports_held_out_accuracy_beside_its_baseline(command):
         (["eval", MODEL, "--form", "The capital is"], "{subject}"),
         (["eval", MODEL, "--form", "{subject}" + " a" * 3000], "too long"),
         (["eval", MODEL, "--facts", "missing.csv"], "Cannot read missing.csv"),
+        (["eval", MODEL, "--form", "{subject} is {answer}"], "End it just before the answer"),
         (["eval", MODEL, "--relation", "river"], "Choose from: capital, currency"),
         (["eval", MODEL, "--device", "tpu"], "tpu"),
         (["eval", MODEL, "--ablate", "9.6"], "zero:head:9.6:all"),

@@ -11,7 +11,8 @@ from streamlit.testing.v1 import AppTest
 
 import interp
 from app import shelf
-from app.ui import cards, shell, stack
+from app.ui import cards, shell, stack, text
+from app.views import FactSet
 from interp.figures.style import percent
 from interp.workspace import shipped
 
@@ -51,8 +52,8 @@ def press(app, label):
 
 
 @pytest.fixture
-def sample(demo):
-    return demo.facts[::5]
+def sample():
+    return FactSet(model="demo/statements", most=40).read()
 
 
 @pytest.mark.parametrize("page", [*shell.ANALYSES, "Train"])
@@ -171,3 +172,46 @@ def test_the_train_form_refuses_a_bad_field_before_anything_starts(workspace):
 def test_the_example_files_read_whole():
     assert len(interp.read_facts(shipped("assets") / "capitals.csv")) == 64
     assert len(interp.read_pairs(shipped("assets") / "name-movers.csv")) == 4
+
+
+def test_a_sample_of_the_facts_keeps_classes_that_take_turns_in_the_file():
+    assert (
+        len({fact.answer for fact in FactSet(model="demo/statements", relation="currency", most=40).read()})
+        >= 8
+    )
+
+
+@pytest.mark.parametrize(
+    ("after", "random", "ending"),
+    [
+        (0.52, 0.5, "leaves list accuracy near 50%."),
+        (0.9, 0.5, "lifts list accuracy from 50% to 90%."),
+        (0.9, 0.88, "from 50% to 90%, but a random vector takes it to 88%."),
+        (0.2, 0.03, "lowers list accuracy from 50% to 20%, but a random vector takes it to 3%."),
+    ],
+)
+def test_a_sentence_claims_no_more_than_its_control_allows(after, random, ending):
+    row = pd.Series({"baseline": 0.5, "accuracy": after, "low": after - 0.05, "high": after + 0.05})
+    assert re.sub("<.*?>", "", text.effect("It", "list", row, random)).endswith(ending)
+
+
+def test_the_patch_headline_names_the_site_and_the_position():
+    app = open_page("Patch", **{"patch.component": "mlp", "patch.at": "subject"})
+    assert re.match(r"Patching the MLP in layer \d at the subject with", headline(app))
+
+
+@pytest.mark.parametrize(("page", "state"), [("Retrieval", {}), ("Patch", {"patch.study.False": "pairs"})])
+def test_an_intervention_at_the_subject_is_left_out_of_free_prompts_with_a_warning(page, state):
+    app = open_page(page, stack=[stack.Entry(interp.ablate("zero", layer=5, position="subject"))], **state)
+    assert not errors(app)
+    assert "is left out here" in app.warning[0].value
+
+
+def test_the_close_up_names_the_token_of_the_pair_in_hand():
+    rows = [
+        {"clean": f"The {a} is", "corrupt": f"The {b} is", "answer": "red", "foil": "big"}
+        for a, b in (("car", "house"), ("sun", "world"))
+    ]
+    state = {"patch.study.False": "pairs", "pairs.own": rows, "pair-map-token.chosen": (1, 2)}
+    app = open_page("Patch", **state, **{"pairs.in_hand": 1})
+    assert "·world” at layer 2" in "".join(card.label for card in app.get("card"))

@@ -130,3 +130,23 @@ def test_a_direction_of_another_width_is_refused_with_both_widths(gpt2):
     narrow = interp.Direction((1.0, 2.0), 1, "narrow", "0", "statement", "list")
     with pytest.raises(interp.InputError, match=r"from narrow, has width 2, but .* has width 32"):
         interp.steer(gpt2.model, gpt2.facts, "list", saved=narrow)
+
+
+def test_a_cell_whose_random_control_does_much_the_same_is_not_chosen(specimens):
+    model = specimens("demo/statements").model
+    found = interp.steer(
+        model, model.facts, "list", toward="value-is", away="value-colon", layers=[1, 2], strengths=[1]
+    )
+    control = found[found["direction"] == "random"].set_index("layer")["selection_accuracy"]
+    assert control[1] > control[2] + 0.1
+    assert found.loc[found["chosen"], "layer"].item() == 2
+
+
+def test_any_analysis_says_when_a_direction_has_seen_the_facts(gpt2):
+    model, _, facts = gpt2
+    u = interp.direction(model, facts[:2], toward="statement", away="list", layer=1)
+    seen, unseen = (
+        interp.evaluate(model, own, ["list"], interventions=[u.add()]) for own in (facts, facts[2:])
+    )
+    assert "fitted on 2 of the subjects" in " ".join(seen.attrs["notes"])
+    assert "fitted" not in " ".join(unseen.attrs["notes"])

@@ -1,20 +1,15 @@
 """Directions: does one vector, the same for every fact, decide whether they come out?"""
 
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app import shelf
-from app.ui import cards, clicking, glossary, pickers, stack, text, waiting
+from app.ui import cards, clicking, direction_shelf, glossary, pickers, stack, text, waiting
 from app.views import Scope, View, as_direction
 from interp import figures
-from interp.directions import Direction
-from interp.errors import InputError
 from interp.figures.style import percent
 from interp.forms import FORMS, as_form
 from interp.scoring import accuracy
@@ -23,7 +18,6 @@ from interp.workspace import Workspace
 _HEIGHT = 400
 _ORIGINS = {"forms": "Two forms", "prompts": "Two lists of prompts", "saved": "A saved one"}
 _OPERATIONS = {"add": "Add", "project_out": "Project out"}
-_POSITIONS = pickers.POSITIONS | {"all": "Every token"}
 _STRENGTHS = {"0.5, 1, 2": (0.5, 1, 2), "−2 to 2": (-2, -1, -0.5, 0.5, 1, 2), "1, 2, 4, 8": (1, 2, 4, 8)}
 _EXAMPLES = {
     "Toward": "The value of the house is\nThe name of the river is\nThe size of the room is",
@@ -76,15 +70,17 @@ def _request(scope: Scope) -> View:
     facts, controls, sides = scope.facts.read(), pickers.row(), dict[str, Any]()
     with controls:
         origin = pickers.choice("Direction", _ORIGINS, "steer.origin", glossary.DIRECTION, 180)
+        good, bad = pickers.telling_forms(scope)
+        toward, away = ("value-is", "value-colon") if (good, bad) == pickers.PAPER_FORMS else (good, bad)
         if origin == "forms":
-            sides["toward"] = pickers.form("Toward", "steer.toward", "value-is", facts)
-            sides["away"] = pickers.form("Away from", "steer.away", "value-colon", facts)
+            sides["toward"] = pickers.form("Toward", "steer.toward", toward, facts)
+            sides["away"] = pickers.form("Away from", "steer.away", away, facts)
         elif origin == "saved":
-            sides = {"saved": _saved(), "layers": list(range(waiting.model(scope).layers + 1))}
-        form = pickers.form("Ask as", "steer.form", "list", facts)
+            sides = {"saved": direction_shelf.pick(), "layers": list(range(waiting.model(scope).layers + 1))}
+        form = pickers.form("Ask as", "steer.form", bad, facts)
         operation = pickers.switch("Use", _OPERATIONS, "steer.operation")
         with st.popover("More", icon=":material/tune:"):
-            position = pickers.choice("At", _POSITIONS, "steer.at", glossary.POSITION, "stretch")
+            position = pickers.position("steer.at", "stretch", every=True)
             spans = {name: name for name in _STRENGTHS}
             span = pickers.choice("Strengths in the sweep", spans, "steer.span", glossary.STRENGTH, "stretch")
     if origin == "prompts":
@@ -100,55 +96,20 @@ def _request(scope: Scope) -> View:
     )
 
 
-def _saved() -> Direction:
-    name = st.selectbox(
-        "Saved as", list(shelf.direction_files()), key="steer.saved", width=200, **pickers.KEPT
-    )
-    if not Workspace.current().read_only:
-        with st.popover("Files", icon=":material/folder_open:"):
-            st.file_uploader("Add a direction from its file", key="steer.file", on_change=_keep_upload)
-            if name:
-                file = shelf.direction_files()[name]
-                st.download_button("Download this one", file.read_bytes, file.name, on_click="ignore")
-    if name is None:
-        raise InputError("No direction is saved yet. Build one from two forms or two lists, and save it.")
-    return shelf.find_direction(name)
-
-
-def _keep_upload() -> None:
-    if file := st.session_state["steer.file"]:
-        with cards.guard("steer.upload"), tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / "upload").write_bytes(file.getvalue())
-            try:
-                direction = Direction.load(path)
-            except InputError as error:
-                raise InputError(str(error).replace(str(path), file.name)) from error
-            st.session_state["steer.saved"] = shelf.keep_direction(direction, Path(file.name).stem).stem
-
-
 def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
-    form, before, after = text.name(view.arguments["form"]), best["baseline"], best["accuracy"]
     adding = view.arguments["operation"] == "add"
     if not best["chosen"]:
         text.headline(place, "This model has no layer between the two at which steering is trivial.")
         return
     action = f"Adding {best['strength']:g} × this direction" if adding else "Projecting this direction out"
     action += f" at layer {best['layer']}"
-    if best["low"] <= before <= best["high"]:
-        parts = [f"{action} leaves ", form, f" accuracy near {percent(before)}."]
-    else:
-        parts = [
-            f"{action} {text.moves(before, after)} ",
-            form,
-            f" accuracy from {percent(before)} to {percent(after)}.",
-        ]
     control = frame.iloc[int(frame["chosen"].argmax()) + 1]
     sides = [view.arguments.get(side) for side in ("toward", "away")]
     wordings = [FORMS[side].template if side in FORMS else side for side in sides if isinstance(side, str)]
     built = "It is “{}” less “{}”. ".format(*wordings) if wordings else ""
     text.headline(
         place,
-        *parts,
+        text.effect(action, view.arguments["form"], best, control["accuracy"]),
         aside=f"{built}A random one gives {percent(control['accuracy'])}. "
         f"Scored on {best['n']:,} facts, with the "
         f"layer{' and strength' * adding} chosen on the rest.",
@@ -185,7 +146,7 @@ def _any_prompt(view: View, layer: int, strength: float) -> None:
         )
         if not Workspace.current().read_only:
             with header.popover("Save", icon=":material/save:"):
-                _save(direction)
+                direction_shelf.save(direction)
         facts = scope.facts.read()
         example = as_form(asked["form"], facts).fill(facts.evaluation[0])[0]
         box, answers = st.columns([5, 6])
@@ -197,7 +158,7 @@ def _any_prompt(view: View, layer: int, strength: float) -> None:
             label_visibility="collapsed",
             **pickers.KEPT,
         )
-        plain = stack.for_one_prompt(scope, asked["form"])
+        plain = stack.for_free_prompts(scope, asked["form"])
         steered = plain.but(interventions=(*plain.interventions, entry.intervention))
         with answers, cards.guard("try.answers"):
             said = waiting.many(
@@ -208,10 +169,3 @@ def _any_prompt(view: View, layer: int, strength: float) -> None:
                 [(name, text.tokens(frame["output_tokens"].iloc[0], kind)) for name, frame, kind in kinds],
                 kind="wide",
             )
-
-
-def _save(direction: Direction) -> None:
-    suggested = f"{direction.toward} from {direction.away} at {direction.layer}"
-    name = st.text_input("Name", placeholder=suggested, key="steer.name")
-    if st.button("Save the direction", type="primary"):
-        st.success(f"Saved as {text.plain(shelf.keep_direction(direction, name or suggested).stem)}.")

@@ -21,7 +21,7 @@ def show(scope: Scope) -> None:
         names = {name: name for name in targets}
         facts_for_it, target = targets[pickers.choice("Read off", names, f"probe.{'+'.join(names)}", about)]
         form = pickers.form("Fit on", "probe.form", "statement", facts)
-        position = pickers.choice("At", pickers.POSITIONS, "probe.at", glossary.POSITION, 130)
+        position = pickers.position("probe.at", 130)
         others = pickers.forms("Also test on", "probe.others", ["list", "colon", "possessive"], facts)
         centre = st.toggle("Centre", key="probe.centre", help=_CENTRE, **pickers.KEPT)
     tested = list(dict.fromkeys([form, *others]))

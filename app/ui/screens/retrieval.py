@@ -10,26 +10,31 @@ from app import results
 from app.ui import cards, clicking, glossary, model_picker, pickers, stack, text, waiting
 from app.views import Scope, View
 from interp import figures
+from interp.facts import Facts
 from interp.figures.maps import METRICS
 from interp.figures.style import percent
 from interp.forms import as_form, default_forms
 from interp.scoring import is_hit
 
+_GAP = 0.05  # in accuracy; forms that are closer count as alike
 _SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
 
 
 def show(scope: Scope) -> None:
     top, facts = st.empty(), scope.facts.read()
-    with pickers.row():
-        usual = default_forms(facts)
+    usual, (wide, narrow) = default_forms(facts), st.columns([5, 2])
+    with wide:
         forms = pickers.forms("Forms", f"retrieval.forms.{'+'.join(usual)}", usual, facts)
+    with narrow:
         scopes = model_picker.beside(scope)
-    pickers.require(forms, "form")
+    forms = _sound(forms, facts)
     views = [one.view("evaluate", forms=[form]) for one in scopes for form in forms]
     frames, unchecked = _accuracies(views)
     frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])
     own = frame[frame["model"] == scope.model].sort_values("accuracy", ascending=False, kind="stable")
     _headline(top, scope, own, frame)
+    if not scope.interventions and own["accuracy"].max() - own["accuracy"].min() > _GAP:
+        pickers.telling_forms(scope, (own["form"].iloc[0], _telling_form(own)))
     height = min(max(32 * len(forms) + 60, 280), 640)
     model, form = scope.model, _telling_form(own)
     left, right = st.columns([5, 6])
@@ -50,6 +55,16 @@ def show(scope: Scope) -> None:
         _facts_behind(picked, form, height)
     _ask(picked, form)
     _check(unchecked)
+
+
+def _sound(forms: Sequence[str], facts: Facts) -> Sequence[str]:
+    """A mistyped form gets its message, and the others are still asked."""
+    sound, place = [], st.container()
+    for form in forms:
+        with place, cards.guard(form):
+            as_form(form, facts)
+            sound.append(form)
+    return pickers.require(sound, "form")
 
 
 def _accuracies(views: Sequence[View]) -> tuple[list[pd.DataFrame], list[tuple[View, pd.DataFrame]]]:
@@ -73,14 +88,14 @@ def _check(unchecked: Sequence[tuple[View, pd.DataFrame]]) -> None:
 def _telling_form(own: pd.DataFrame) -> str:
     """The first of the forms that do about as badly as the worst."""
     order = {name: index for index, name in enumerate(("list", "colon"))}
-    worst = own.loc[own["accuracy"] <= own["accuracy"].min() + 0.05, "form"]
+    worst = own.loc[own["accuracy"] <= own["accuracy"].min() + _GAP, "form"]
     return str(min(worst[::-1], key=lambda name: order.get(name, len(order))))
 
 
 def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame, everyone: pd.DataFrame) -> None:
     best, worst = own.iloc[0], own[own["form"] == _telling_form(own)].iloc[0]
     parts = [text.name(scope.model), f" gets {percent(best['accuracy'])} of {best['n']:,} facts"]
-    if best["accuracy"] - own["accuracy"].min() > 0.05:
+    if best["accuracy"] - own["accuracy"].min() > _GAP:
         parts += [
             " as ",
             text.name(best["form"]),
@@ -99,7 +114,7 @@ def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame, everyone: 
 
 
 def _range(low: float, high: float) -> str:
-    return " to ".join(dict.fromkeys(f"{percent(share)}" for share in (low, high)))
+    return " to ".join(dict.fromkeys(percent(share) for share in (low, high)))
 
 
 def _facts_behind(scope: Scope, form: str, height: int) -> None:
@@ -132,7 +147,7 @@ def _ask(scope: Scope, form: str) -> None:
             hint = "Optional: the lens follows it" if typed else fact.answer
             answer = st.text_input("Answer", placeholder=hint, key="ask.answer", **pickers.KEPT)
         prompt, answer = typed or example, (answer or "").strip() or (None if typed else fact.answer)
-        scope = stack.for_one_prompt(scope, form)
+        scope = stack.for_free_prompts(scope, form)
         with words:
             said, read = waiting.many(
                 [

@@ -14,8 +14,9 @@ _HEIGHT = 300
 def show(scope: Scope) -> None:
     top, facts = st.empty(), scope.facts.read()
     with pickers.row():
-        form = pickers.form("Form", "similarity.form", "statement", facts)
-        other = pickers.form("Against", "similarity.other", "list", facts)
+        good, bad = pickers.telling_forms(scope)
+        form = pickers.form("Form", "similarity.form", good, facts)
+        other = pickers.form("Against", "similarity.other", bad, facts)
         scopes = model_picker.beside(scope)
     views = [one.view("similarity", form=form, other_form=other) for one in scopes]
     frame = _joined(frames := waiting.many(views, "Comparing"))

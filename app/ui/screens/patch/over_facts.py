@@ -10,6 +10,7 @@ from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiti
 from app.views import Scope, View
 from interp import figures
 from interp.figures.style import percent
+from interp.interventions import head_name
 from interp.sources import DEFAULT_SOURCES, SOURCE_NAMES, SUBJECT_FREE
 
 _HEIGHT = 440
@@ -64,23 +65,16 @@ def _choose(spot: clicking.Spot) -> None:
 def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
     facts = scope.facts.read()
     with controls:
-        form = pickers.form("Ask as", "patch.form", "list", facts)
+        good, bad = pickers.telling_forms(scope)
+        form = pickers.form("Ask as", "patch.form", bad, facts)
         st.button(":material/swap_horiz:", help="Patch the other way", type="tertiary", on_click=_swap)
-        source_form = pickers.form("State from", "patch.from", "statement", facts)
+        source_form = pickers.form("State from", "patch.from", good, facts)
         component = pickers.choice("Site", pickers.COMPONENTS, "patch.component", glossary.COMPONENT)
         head = None
         if component == "head":
             about = "This head of each layer, from 0."
             head = st.number_input("Head", 0, key="patch.head", help=about, width=110, **pickers.KEPT)
-        position = pickers.choice(
-            "At", pickers.POSITIONS | {"index": "Token no."}, "patch.at", glossary.POSITION, 130
-        )
-        index = None
-        if position == "index":
-            about = "From 0, or from the end if negative."
-            index = st.number_input(
-                "Token", value=-2, key="patch.index", help=about, width=110, **pickers.KEPT
-            )
+        position = pickers.position("patch.at", 130)
         more = st.popover("More", icon=":material/tune:")
     sources = st.pills(
         "Sources",
@@ -100,7 +94,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
         source_form=source_form,
         component=component,
         head=head,
-        position=position if index is None else index,
+        position=position,
         **others,
     )
     return view, [source for source in SOURCE_NAMES if source in pickers.require(sources, "source")]
@@ -137,7 +131,7 @@ def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
 
 def _swap() -> None:
     state = st.session_state
-    state["patch.form"], state["patch.from"] = state["patch.from"], state["patch.form"]
+    state["patch.form"], state["patch.from"] = state["patch.from.box"], state["patch.form.box"]
 
 
 def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
@@ -150,28 +144,21 @@ def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
 
 
 def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
-    form, before, after = text.name(view.arguments["form"]), best["baseline"], best["accuracy"]
     if best["trivial"]:
         text.headline(place, "This model has no layer between the two at which a patch is trivial.")
         return
-    patch = f"Patching layer {best['layer']} with {_STATES[best['source']]}"
-    if best["low"] <= before <= best["high"]:
-        parts = [
-            f"Patching in {_STATES[best['source']]} leaves ",
-            form,
-            f" accuracy near {percent(before)} at every layer that is not trivial.",
-        ]
-    else:
-        parts = [
-            f"{patch} {text.moves(before, after)} ",
-            form,
-            f" accuracy from {percent(before)} to {percent(after)}.",
-        ]
-    rest = frame[(frame["layer"] == best["layer"]) & (frame["source"] != best["source"])]
-    controls = ", ".join(
-        f"{_STATES[str(row.source)]} gives {percent(row.accuracy)}" for row in rest.itertuples()
-    )
-    aside = f"At layer {best['layer']}, {controls}. " * bool(controls)
+    asked, layer = view.arguments, int(best["layer"])
+    site = pickers.SITES.get(asked["component"], "") + f"layer {layer}"
+    site = f"head {head_name(layer, asked['head'])}" if "head" in asked else site
+    at = {"last": "", "subject": " at the subject"}.get(asked["position"], f" at token {asked['position']}")
+    origin = f" from {view.source_model}" if view.source_model else ""
+    rest = frame[(frame["layer"] == layer) & (frame["source"] != best["source"])]
+    scores = dict(zip(rest["source"], rest["accuracy"], strict=True))
+    controls = ", ".join(f"{_STATES[source]} gives {percent(score)}" for source, score in scores.items())
+    action = f"Patching {site}{at} with {_STATES[best['source']]}{origin}"
     text.headline(
-        place, *parts, aside=f"{aside}{best['n']:,} facts. Click a point for the answers behind it."
+        place,
+        text.effect(action, asked["form"], best, scores.get("random")),
+        aside=f"At this layer, {controls}. " * bool(controls)
+        + f"No other but a trivial one does much more. n = {best['n']:,}.",
     )

@@ -34,15 +34,17 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
             component = pickers.choice("Site", sites, "pairs.component", glossary.COMPONENT)
         metric = pickers.choice("Metric", _METRICS, "pairs.metric", glossary.PAIR_METRIC, 160)
         mode = pickers.choice("Mode", _MODES, "pairs.mode", glossary.MODE, 110)
+    with st.container():
+        scope = stack.for_free_prompts(scope)
     figure_area, pair_area = st.container(), st.container()
     with pair_area:
         pairs, in_hand = pair_table.edit(scope)
     with figure_area, cards.guard("map"):
         shared = {"pairs": pairs, "component": component, "mode": mode}
-        frame = waiting.result(scope.view("patch_pairs", by=by, metric=metric, **shared), "Patching")
+        frame = waiting.result(view := scope.view("patch_pairs", by=by, metric=metric, **shared), "Patching")
         column = "head" if by == "head" else "position"
         best = _strongest(frame)
-        _headline(top, frame, best, metric, mode, len(pairs))
+        _headline(top, frame, best, view)
         left, right = st.columns(2)
         with left, cards.card("effects", f"Effect of patching one {by}", glossary.EFFECT) as header:
             cards.download(header, frame, "patch-map")
@@ -50,7 +52,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
             place, layer = clicking.cell(figures.patch_map(frame), f"pair-map-{by}", _HEIGHT, default)
             cards.notes(frame)
         cell = frame[(frame[column] == place) & (frame["layer"] == layer)].iloc[0]
-        with right:
+        with right, cards.guard("close-up"):
             _close_up(
                 scope.view("inspect_cell", layer=layer, pair=in_hand, **shared, **{column: place}),
                 cell,
@@ -66,15 +68,8 @@ def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
     return telling.iloc[int(telling["effect"].fillna(float("-inf")).argmax())]
 
 
-def _where(cell: "pd.Series[Any]") -> str:
-    return (
-        f"head {cell['name']}" if "name" in cell else f"“{visible(cell['token'])}” at layer {cell['layer']}"
-    )
-
-
-def _headline(
-    place: DeltaGenerator, frame: pd.DataFrame, best: "pd.Series[Any]", metric: str, mode: str, pairs: int
-) -> None:
+def _headline(place: DeltaGenerator, frame: pd.DataFrame, best: "pd.Series[Any]", view: View) -> None:
+    metric, mode, pairs = view.arguments["metric"], view.arguments["mode"], len(view.pairs)
     if pd.isna(best["effect"]):
         pair_table.refuse_equal_runs()
     verb = "restores" if mode == "restore" else "takes away"
@@ -90,7 +85,11 @@ def _headline(
             "Next come " + " and ".join(f"{r.name} ({percent(r.effect)})" for r in others.itertuples()) + ". "
         )
     else:
-        parts = ["Patching the token ", text.name(visible(best["token"])), f" at layer {best['layer']}"]
+        site = pickers.SITES.get(view.arguments["component"], "") + f"layer {best['layer']}"
+        parts = [
+            f"Patching {site} at the {'place of' if pairs > 1 else 'token'} ",
+            text.name(visible(best["token"])),
+        ]
         aside = ""
     text.headline(
         place,
@@ -102,13 +101,18 @@ def _headline(
 
 
 def _close_up(view: View, cell: "pd.Series[Any]", pairs: int) -> None:
-    title = f"Patching {_where(cell)}" + f", in pair {view.arguments['pair'] + 1}" * (pairs > 1)
+    said = waiting.result(view.given(show="outputs"), "Patching")
+    where = (
+        f"head {cell['name']}"
+        if "head" in cell
+        else f"“{visible(said['patched_token'].iloc[0])}” at layer {cell['layer']}"
+    )
+    title = f"Patching {where}" + f", in pair {view.arguments['pair'] + 1}" * (pairs > 1)
     with cards.card("cell", title, glossary.LENS) as header:
         if "head" in cell:
             gone = ablate("mean", layer=int(cell["layer"]), head=int(cell["head"]), position="all")
             about = "Add its mean ablation to the interventions."
             header.button("Ablate this head", help=about, on_click=stack.push, args=[stack.Entry(gone)])
-        said = waiting.result(view.given(show="outputs"), "Patching")
         text.table(
             [
                 (
