@@ -1,6 +1,9 @@
 """Sizes and times as a person would say them."""
 
+from training.placement import Placement
 from training.plan import Plan
+
+BYTES_A_TOKEN = 5  # in a corpus: its id, and whether an answer follows
 
 
 def size(count: float) -> str:
@@ -15,7 +18,22 @@ def duration(seconds: float) -> str:
 
 def cost(plan: Plan) -> str:
     jobs = sum(step.updates > 0 for step in plan.steps)
+    text = BYTES_A_TOKEN * max(step.tokens for step in plan.steps)
     return (
         f"{jobs} training job{'s' * (jobs != 1)}, {plan.updates:,} updates, {plan.tokens:,} tokens and about "
         f"{size(plan.disk_bytes)} of disk space."
-    )
+    ) + f" A stage's text takes {size(text)} of memory, and minutes to lay out." * (text >= 1e9)
+
+
+def place(placement: Placement) -> str:
+    cpus = f"{placement.threads} CPU{'s' * (placement.threads > 1)}"
+    if placement.executor == "local":
+        return f"{placement.slot}, with {cpus}"
+    asked = [
+        placement.partition and f"partition {placement.partition}",
+        cpus,
+        placement.gpus and f"{placement.gpus} GPU{'s' * (placement.gpus > 1)}",
+        placement.memory_gb and f"{placement.memory_gb} GB",
+        f"{placement.minutes} min",
+    ]
+    return f"Slurm: {', '.join(str(part) for part in asked if part)} for each job"

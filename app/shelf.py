@@ -1,4 +1,4 @@
-"""The facts and directions that a user keeps in the workspace. Nothing here overwrites anything."""
+"""The facts, directions and recipes that a user keeps in the workspace. Nothing here overwrites anything."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from typing import Literal
 from interp.directions import Direction
 from interp.errors import InputError, listing
 from interp.facts import Facts, read_facts
-from interp.storage import atomic, read_record, write_record
+from interp.storage import atomic, read_record, write_record, write_text
 from interp.workspace import Workspace
 
 FORMAT = 1
@@ -63,7 +63,20 @@ def keep_direction(direction: Direction, wanted: str) -> Path:
     return path
 
 
-def _listed(kind: Literal["facts", "directions"], pattern: str) -> list[Path]:
+def recipe_files() -> dict[str, Path]:
+    return {file.name: file for file in _listed("recipes", "[!.]*.toml")}
+
+
+def keep_recipe(toml: str, wanted: str) -> Path:
+    workspace = Workspace.current()
+    workspace.permit("save a recipe")
+    paths = (workspace.folder("recipes") / f"{name}.toml" for name in _names(wanted))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == toml.encode())
+    write_text(path, toml)
+    return path
+
+
+def _listed(kind: Literal["facts", "directions", "recipes"], pattern: str) -> list[Path]:
     workspace = Workspace.current()
     return [] if workspace.read_only else sorted(workspace.folder(kind).glob(pattern))
 

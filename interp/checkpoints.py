@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import xxhash
 
+from interp import trained
 from interp.errors import InputError, listing
 from interp.facts import Facts, read_facts
 from interp.storage import read_record, write_record, write_text
@@ -23,6 +24,7 @@ _WEIGHTS = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin")
 _SETTINGS = ("*config.json", "*.index.json", "tokenizer*", "*token*.json", "vocab*", "merges.txt", "*.model")
 _HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?")
 _TEXT_COLUMNS = ("subject", "relation", "form", "prompt", "answer", "output")
+_GAPS = {"pool_top1": [""], "margin": [""]}  # where an answer has no rival
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,7 @@ def _facts(file: Path, stamp: tuple[int, ...]) -> Facts:
 
 @lru_cache(maxsize=8)
 def _evaluation(file: Path, stamp: tuple[int, ...]) -> pd.DataFrame:
-    return pd.read_csv(file, converters=dict.fromkeys(_TEXT_COLUMNS, str))
+    return pd.read_csv(file, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=_GAPS)
 
 
 def shipped_models() -> list[Checkpoint]:
@@ -153,9 +155,8 @@ def find(name: str | Path, *, allow_pickle: bool = False, weights: bool = True) 
     for folder in (workspace.folder("runs") / run / "models" / arm, Path(name).expanduser()):
         if name and any((folder / file).is_file() for file in ("config.json", "adapter_config.json")):
             return Checkpoint(name, folder.absolute())
-    for folder in (workspace.folder("runs") / name, Path(name).expanduser()):
-        if name and (folder / "run.json").is_file():
-            return _only_model(name, folder.absolute())
+    if model := trained.locate(name, CARD):
+        return Checkpoint(f"{model.parents[1].name}/{model.name}", model)
     known = [checkpoint.name for checkpoint in catalogue()]
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
     advice = (f"Did you mean {close[0]}? " if close else "") + (
@@ -172,19 +173,6 @@ def find(name: str | Path, *, allow_pickle: bool = False, weights: bool = True) 
             f"There is no model named {name!r} here, and Hugging Face gave none: it does not exist, is "
             f"gated, or cannot be reached ({type(error).__name__}). {advice}"
         ) from error
-
-
-def _only_model(name: str, run: Path) -> Checkpoint:
-    """A run stands for its model, if it has just the one."""
-    models = sorted(card.parent for card in run.glob(f"models/[!.]*/{CARD}"))
-    finished = [model for model in models if "@" not in model.name]
-    if len(finished) == 1:
-        return Checkpoint(f"{run.name}/{finished[0].name}", finished[0])
-    names = listing((f"{run.name}/{model.name}" for model in finished or models), most=6)
-    raise InputError(
-        f"{name} is a run. "
-        + (f"Name one of its models: {names}." if models else "It has no checkpoint yet.")
-    )
 
 
 @cache

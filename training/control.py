@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Protocol
 
 from interp.checkpoints import find
-from interp.errors import InputError
+from interp.errors import InputError, listing
 from interp.storage import DRAFT, discard
 from interp.workspace import Workspace
 from training import local, locks, slurm
+from training.graph import BASE
 from training.placement import Placement
 from training.plan import plan
 from training.recipe import Recipe
-from training.runs import Activity, Run
+from training.runs import Activity, Run, all_runs
 
 _RESERVE_BYTES = 2**14
 
@@ -65,9 +66,26 @@ def cancel(run: Run) -> bool:
 
 def delete(run: Run) -> None:
     with _controlling(run, "delete a run"):
-        _stop(run)
+        if heirs := [other.id for other in all_runs() if other != run and _starts_from(other, run)]:
+            raise InputError(
+                f"{listing(heirs)} has yet to start from a model of {run.id}. Delete that first, or wait."
+            )
+        try:
+            _stop(run)
+        except InputError:  # Slurm is out of reach; a job that it still starts finds no run, and ends
+            if any(map(locks.is_held, [run.lock("worker"), *run.path.glob("jobs/*/job.lock")])):
+                raise
         hidden = run.path.rename(run.path.with_name(DRAFT + run.id))  # so that nobody sees half a run
     discard(hidden)
+
+
+def _starts_from(heir: Run, run: Run) -> bool:
+    try:
+        return not heir.is_done(BASE) and find(heir.recipe.model.base, weights=False).path.is_relative_to(
+            run.path
+        )
+    except InputError:
+        return False
 
 
 def _launch(run: Run) -> None:

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from interp.checkpoints import Checkpoint
+from interp.errors import InputError
 from interp.storage import write_text
 from training.graph import Job
 from training.runs import Run
@@ -13,10 +14,13 @@ COLUMNS = {"step": int, "metric": str, "form": str, "value": float}
 
 def read_metrics(run: Run, job: Job) -> pd.DataFrame:
     """`step` counts the updates of the stages before, too."""
+    file = run.file(job, "metrics.csv")
     try:
-        return pd.read_csv(run.file(job, "metrics.csv"), dtype=COLUMNS, keep_default_na=False)
+        return pd.read_csv(file, usecols=list(COLUMNS), dtype=COLUMNS, keep_default_na=False)
     except FileNotFoundError:
         return pd.DataFrame(columns=list(COLUMNS)).astype(COLUMNS)
+    except ValueError as error:
+        raise InputError(f"{file} is damaged. Delete it; only the curves so far are lost.") from error
 
 
 def write_metrics(run: Run, job: Job, rows: list[tuple[int, str, str, float]]) -> None:

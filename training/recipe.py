@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -27,7 +28,14 @@ from interp.workspace import Workspace
 FORMAT = 1
 BUILT_IN = Path(__file__).parent / "recipes"
 
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,47}$")]  # becomes part of a path
+
+def _fit_for_a_path(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,47}", name):
+        raise ValueError("a name is up to 48 letters, digits, - and _, without spaces")
+    return name
+
+
+Name = Annotated[str, AfterValidator(_fit_for_a_path)]
 Names = Annotated[list[str], Field(min_length=1)]
 FormName = Annotated[str, AfterValidator(lambda name: as_form(name).name)]
 Forms = Annotated[list[FormName], Field(min_length=1)]
@@ -99,7 +107,7 @@ class Stage(Training):
 
 
 class Recipe(_Table):
-    format: int = FORMAT
+    format: int = 1  # also in later releases, for a recipe that names none
     name: Name
     description: str = ""
     seed: int = Field(default=0, ge=0, lt=2**32)
@@ -172,8 +180,14 @@ def parse_recipe(text: str, settings: Iterable[str] = ()) -> Recipe:
         tables = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The recipe is not valid TOML: {error}.") from error
-    for setting in settings:
+    stages = set(tables["stages"]) if isinstance(tables.get("stages"), dict) else set()
+    for setting in sorted(
+        settings, key=lambda one: one.lstrip().startswith("stages.")
+    ):  # the particular wins
         _set(tables, setting)
+    for name, stage in tables["stages"].items() if stages and isinstance(tables["stages"], dict) else ():
+        if name not in stages and isinstance(stage, dict) and "split" not in stage:
+            raise InputError(f"There is no stage {name!r} to set. Choose from: {listing(sorted(stages))}.")
     try:
         return Recipe.model_validate(tables)
     except ValidationError as error:
@@ -206,6 +220,12 @@ def _set(tables: dict[str, Any], setting: str) -> None:
 def _suggestion(error: ValidationError) -> str:
     tables: dict[str, type[_Table]] = {"": Recipe, "training.": Training, "world.": World, "model.": Base}
     keys = {field: prefix + field for prefix, table in tables.items() for field in table.model_fields}
+    keys |= {
+        "lr": "training.rate",
+        "learning_rate": "training.rate",
+        "steps": "training.updates",
+        "batch_size": "training.rows",
+    }
     for finding in error.errors():
         if finding["type"] == "extra_forbidden":
             close = difflib.get_close_matches(str(finding["loc"][-1]), keys, n=1)

@@ -20,7 +20,7 @@ from interp.workspace import Workspace
 from training import locks
 from training.graph import BASE, Job, expand
 from training.placement import Placement
-from training.recipe import Recipe, parse_recipe
+from training.recipe import Recipe, Stage, parse_recipe
 
 FORMAT = 1
 
@@ -203,10 +203,18 @@ def find_run(name: str) -> Run:
 
 def trajectory(model: str) -> dict[int, str]:
     """For the name of a run's model, the checkpoints of its arm by update. For any other name, none."""
+    return found[0].checkpoints(found[1]) if (found := _job_of(model)) else {}
+
+
+def last_stage(model: str) -> Stage | None:
+    """The stage that a run's model ends with, whether or not training has got there."""
+    return found[0].recipe.stage(found[1].stages[-1]) if (found := _job_of(model)) else None
+
+
+def _job_of(model: str) -> tuple[Run, Job] | None:
     name, _, folder = model.partition("/")
     run = Run(Workspace.current().folder("runs") / name)
     try:
-        job = next(job for job in run.jobs if job.name == folder.partition("@")[0])
+        return run, next(job for job in run.jobs[1:] if job.name == folder.partition("@")[0])
     except (StopIteration, OSError, ValueError):
-        return {}
-    return run.checkpoints(job)
+        return None

@@ -91,7 +91,9 @@ def _read(run: Run, changing: bool) -> Status:
     elif any(one.cause for one in jobs):
         state = "failed"
     else:
-        state = "queued" if changing else "interrupted"
+        state = (
+            "queued" if changing or unknown else "interrupted"
+        )  # for all that is known, Slurm still has it
     return Status(run, state, jobs, activity.pid if activity else None, cause, created)
 
 

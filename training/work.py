@@ -64,6 +64,9 @@ class StageWork:
         self.run, self.job, self.device = run, job, device
         self.stage, base = run.recipe.stage(job.stages[-1]), run.model(BASE)
         self.world, self.tokenizer = read_facts(base / FACTS), read_tokenizer(Checkpoint(run.id, base))
+        log.info(
+            "%s: laying out %d tokens", job.name, self.stage.updates * self.stage.rows * self.stage.row_tokens
+        )
         self.corpus = corpus.build(
             corpus.taught(self.world, self.stage), self.stage, self.tokenizer, job.seed
         )
@@ -139,5 +142,5 @@ class StageWork:
         scores: dict[str, float] = dict(by_form(each)[["form", "accuracy"]].itertuples(index=False))
         self.metrics += [(step, "accuracy", form, score) for form, score in scores.items()]
         write_metrics(self.run, self.job, self.metrics)
-        summary = ", ".join(f"{form} {score:.2f}" for form, score in scores.items())
+        summary = ", ".join(f"{form} {score:.3f}" for form, score in scores.items())
         log.info("%s: checkpoint at update %d: %s", self.job.name, self.trainer.step, summary)

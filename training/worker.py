@@ -80,7 +80,9 @@ def _work(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], sha
         finally:
             for sign, handler in before.items():
                 signal.signal(sign, handler)
-    log.info("%s: %s", job.name, "done" if run.is_done(job) else "stopped")
+    log.info(
+        "%s: %s", job.name, "done" if run.is_done(job) else f"stopped after update {run.saved_step(job)}"
+    )
 
 
 def _clear_drafts(run: Run, job: Job) -> None:

@@ -71,7 +71,8 @@ def _capitals(count: int, tokenizer: Tokenizer, generator: random.Random) -> lis
             return generator.sample(capitals, count)
     raise InputError(
         f"The world needs {count} capitals with different first tokens, and this tokenizer gives "
-        f"{len(capitals)}. Lower world.earlier or world.targets, or raise model.vocabulary."
+        f"{len(capitals)}. Ask for fewer target or earlier facts (world.targets, world.earlier), "
+        "or raise model.vocabulary."
     )
 
 

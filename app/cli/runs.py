@@ -75,7 +75,8 @@ def train(
     placement = Placement.of(executor=executor, device=device, threads=threads, **cluster)
     needs = plan(checked)
     if dry_run:
-        show([asdict(step) for step in needs.steps], json)
+        rows = [asdict(step) | {"disk": quantities.size(step.disk_bytes)} for step in needs.steps]
+        show(rows, json, hidden=["disk_bytes", "state_bytes"])
         say(quantities.cost(needs))
         return
     run = control.start(checked, placement)
@@ -122,10 +123,13 @@ def _follow(run: Run) -> Status:
 
 
 def _show(found: list[Status], as_json: bool) -> None:
+    from app.quantities import place
+
     rows = [
         {"id": one.run.id, "state": one.state, "step": one.step, "steps": one.steps, "pid": one.pid}
         | {"seconds_left": None if one.seconds_left is None else round(one.seconds_left)}
         | {"created": one.created, "path": str(one.run.path), "cause": one.cause}
+        | {"where": place(one.run.placement) if one.jobs else ""}
         for one in found
     ]
     show(rows, as_json, hidden=["created", "cause"])

@@ -15,9 +15,9 @@ _OWN, _CAPITALS, _ALL = "The model’s own", "Real capitals", "all"
 ENCODINGS = ("utf-8", "cp1252", "utf-16", "mac-roman", "shift-jis", "gb18030", "cp949", "cp1251")
 
 
-def pick(model: str) -> FactSet:
-    checkpoint = find(model)
-    own = checkpoint.world is not None
+def pick(tested: FactSet) -> FactSet:
+    """`tested` are the model's own facts, if it has any."""
+    own = find(tested.model).world is not None
     source = st.selectbox(
         "Facts",
         [*[_OWN] * own, _CAPITALS, *shelf.fact_files()],
@@ -29,21 +29,20 @@ def pick(model: str) -> FactSet:
     if not Workspace.current().read_only:
         _upload(key)
     if source == _OWN:
-        chosen, card = FactSet(model=model), checkpoint.card
+        chosen = tested
     else:
         file = shipped("assets") / "capitals.csv" if source == _CAPITALS else shelf.fact_file(source)
-        chosen, card = FactSet(file=str(file)), None
+        chosen = FactSet(file=str(file))
     with narrowing:
-        return _narrow(chosen, str(source), card.relation if card else None, card.split if card else None)
+        return _narrow(chosen, str(source))
 
 
-def _narrow(chosen: FactSet, source: str, relation: str | None, split: str | None) -> FactSet:
-    """`relation` and `split` are those that a checkpoint is tested on."""
+def _narrow(chosen: FactSet, source: str) -> FactSet:
     left, right = st.columns(2, gap="xsmall")
     with left:
-        relation = _part("Relation", chosen.everything().relations, relation, source)
+        relation = _part("Relation", chosen.everything().relations, chosen.relation, source)
     with right:
-        split = _part("Split", chosen.everything().where(relation=relation).splits, split, source)
+        split = _part("Split", chosen.everything().where(relation=relation).splits, chosen.split, source)
     chosen = chosen.but(relation=relation, split=split)
     most = st.number_input(
         "At most",

@@ -1,17 +1,17 @@
 """Choosing a model, a checkpoint on the way to it, and models to set beside it."""
 
-import re
 from contextlib import suppress
 
 import streamlit as st
 
 from app.ui import text
 from app.ui.pickers import KEPT
-from app.views import Scope
+from app.views import FactSet, Scope
 from interp.checkpoints import catalogue, find
 from interp.errors import InputError
+from interp.figures.style import model_label
 from interp.workspace import Workspace
-from training.runs import all_runs, trajectory
+from training.runs import all_runs, last_stage, trajectory
 
 FIRST_MODEL = "demo/statements"
 WANTED_PAGE = "wanted_page"
@@ -28,23 +28,20 @@ def names() -> list[str]:
     return list(dict.fromkeys([FIRST_MODEL, *found, *st.session_state.get("opened", ())]))
 
 
-def short(name: str) -> str:
-    """Without the date in a run's id, so that the arm stays in sight."""
-    return re.sub(r"-\d{6}-\d{4}-(?=[0-9a-f]{4}/)", "…", name)
-
-
-def pick() -> tuple[str, str]:
-    """The checkpoint in hand, and the latest of its arm, whose facts hold for all of them."""
+def pick() -> tuple[str, FactSet]:
+    """The checkpoint in hand, and the facts that it is tested on: for all of an arm's, those of its end."""
     typing = not Workspace.current().read_only
     name = st.selectbox(
-        "Model", names(), format_func=short, key="model", help=_HELP, accept_new_options=typing, **KEPT
+        "Model", names(), format_func=model_label, key="model", help=_HELP, accept_new_options=typing, **KEPT
     )
     name = (name or FIRST_MODEL).strip()
     if not (steps := trajectory(name)):
         with st.spinner(f"Fetching {text.plain(name)}", show_time=True):
-            find(name)
+            card = find(name).card
         st.session_state.setdefault("opened", {})[name] = None
-        return name, name
+        return name, FactSet(
+            model=name, relation=card.relation if card else None, split=card.split if card else None
+        )
     step = last = max(steps)
     if len(steps) > 1:
         key, asked = f"step.{name}", name.rpartition("@")[2]
@@ -52,7 +49,13 @@ def pick() -> tuple[str, str]:
             st.session_state[key] = int(asked) if asked.isdecimal() and int(asked) in steps else last
         about = "The checkpoints of this model's training, by update."
         step = st.select_slider("Checkpoint", list(steps), key=key, help=about, **KEPT)
-    return steps[step], steps[last]
+    stage, card = last_stage(name), find(steps[step]).card
+    assert stage and card
+    if card.split != stage.split:
+        st.info(
+            text.plain(f"At update {step:,} it is learning the split {card.split}, not yet {stage.split}.")
+        )
+    return steps[step], FactSet(model=steps[min(steps)], relation=stage.relations[0], split=stage.split)
 
 
 def open_in(page: str, name: str, step: int) -> None:
@@ -74,7 +77,7 @@ def beside(scope: Scope) -> list[Scope]:
     chosen = st.multiselect(
         "Beside",
         others,
-        format_func=short,
+        format_func=model_label,
         key=key,
         help="Other models to ask the same facts, under the same interventions.",
         placeholder="Other models",

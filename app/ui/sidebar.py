@@ -13,12 +13,12 @@ _RULES: dict[Match, str] = {"word": "word", "prefix": "prefix", "contains": "con
 def scope() -> Scope:
     """A model or facts that cannot be had raise an InputError, after the control that mends it."""
     with st.sidebar:
-        model, latest = model_picker.pick()
+        model, tested = model_picker.pick()
         left, right = st.columns(2, gap="xsmall")
         with left:
             dtype = pickers.choice("Precision", _PRECISIONS, "dtype", "Whatever the file holds.", "stretch")
         with right:
             match = pickers.choice("Hit rule", _RULES, "match", glossary.MATCH, "stretch")
         st.space("xxsmall")
-        chosen = Scope(model=model, facts=fact_picker.pick(latest), match=match, dtype=dtype)
+        chosen = Scope(model=model, facts=fact_picker.pick(tested), match=match, dtype=dtype)
         return chosen.but(interventions=stack.edit(chosen))

@@ -30,7 +30,7 @@ def name(text: object, kind: str = "name") -> Html:
 
 
 def token(piece: str, kind: str = "") -> Html:
-    return Html(f'<span class="token {kind}">{escape(visible(piece))}</span>')
+    return Html(f'<span class="piece {kind}">{escape(visible(piece))}</span>')
 
 
 def tokens(pieces: Iterable[str], kind: str = "") -> Html:
@@ -54,7 +54,7 @@ def table(rows: Iterable[Sequence[object]], header: Sequence[str] = (), kind: st
 
 
 def effect(action: str, form: str, row: "pd.Series[Any]", random: float | None) -> Html:
-    """What an intervention did to a form's accuracy. It claims no more than its interval and control allow."""
+    """What an intervention did to a form's accuracy, claiming only what interval and control allow."""
     before, after = row["baseline"], row["accuracy"]
     if row["low"] <= before <= row["high"]:
         return markup(f"{action} leaves ", name(form), f" accuracy near {percent(before)}.")

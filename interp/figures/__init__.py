@@ -1,7 +1,8 @@
 """Plotly figures from the analyses' frames. They do no arithmetic, and read well on light and on dark."""
 
-from interp.figures.lines import by_layer, lens, next_tokens, spread, training_curves
+from interp.figures.lines import by_layer, lens, next_tokens, spread
 from interp.figures.maps import attention_map, by_form, patch_map, steering_map
+from interp.figures.training import training_curves
 
 __all__ = [
     "attention_map",

@@ -1,4 +1,4 @@
-"""Curves over layers and over training, and two small plots of distributions."""
+"""Curves over layers, and two small plots of distributions."""
 
 from collections.abc import Iterable, Iterator
 from itertools import cycle
@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.errors import InputError, require_choice
+from interp.errors import InputError
 from interp.figures import style
 from interp.figures.style import BLUE, GREY, faded, figure, label, model_colour, token_label
 from interp.sources import SOURCE_NAMES
@@ -67,7 +67,8 @@ def _sweep(frame: pd.DataFrame) -> Iterator[go.Scatter]:
         return
     groups = frame.groupby(["direction", "strength"], sort=False, dropna=False)
     for (_, rows), colour in zip(groups, cycle(c for c in style.PALETTE for _ in "ab")):
-        direction, strength = str(rows["direction"].iloc[0]), float(rows["strength"].to_numpy()[0])
+        direction: str = rows["direction"].iloc[0]
+        strength: float = rows["strength"].iloc[0]
         name = direction if pd.isna(strength) else f"{direction} × {strength:g}"
         yield from _curve(rows, "accuracy", name, GREY if direction == "random" else colour, "circle")
 
@@ -78,7 +79,9 @@ def _similarity(frame: pd.DataFrame, raw: bool) -> Iterator[go.Scatter]:
     for (model, rows), symbol in zip(
         style.with_model(frame).groupby("model", sort=False), cycle(style.SYMBOLS)
     ):
-        yield from _curve(rows, "cosine", str(model), model_colour(str(model)), symbol, series=str(model))
+        yield from _curve(
+            rows, "cosine", style.model_label(str(model)), model_colour(str(model)), symbol, series=str(model)
+        )
 
 
 def _probe(frame: pd.DataFrame) -> Iterator[go.Scatter]:
@@ -87,7 +90,7 @@ def _probe(frame: pd.DataFrame) -> Iterator[go.Scatter]:
     for ((attribute, form), rows), colour, symbol in zip(groups, cycle(style.PALETTE), cycle(style.SYMBOLS)):
         yield from _curve(rows, "accuracy", f"{attribute}, " * several + f"tested on {form}", colour, symbol)
     for attribute, rows in frame.drop_duplicates(["attribute", "layer"]).groupby("attribute", sort=False):
-        prefix = f"{attribute}, " * several
+        prefix = f"{attribute!s}, " * several
         if frame["test_form"].nunique() == 1:
             yield _level(rows, "train_accuracy", f"{prefix}on its training half", "dot", BLUE)
         yield _level(rows, "baseline", f"{prefix}majority", "dash")
@@ -189,13 +192,15 @@ def next_tokens(frame: pd.DataFrame) -> go.Figure:
 
 def spread(frame: pd.DataFrame) -> go.Figure:
     """One layer of `similarity(each=True)`: a point for each fact, a row for each model."""
+    models = style.with_model(frame).groupby("model", sort=False)
     traces = [
         go.Box(
             x=rows["cosine"].tolist(),
-            name=label(model, most=34),
+            y0=index,
             hovertext=[label(subject) for subject in rows["subject"]],
             hoveron="points",
             hovertemplate="%{hovertext}: %{x:.2f}<extra></extra>",
+            orientation="h",
             boxpoints="all",
             jitter=0.9,
             pointpos=0,
@@ -203,42 +208,15 @@ def spread(frame: pd.DataFrame) -> go.Figure:
             fillcolor="rgba(0,0,0,0)",
             line={"width": 1.2},
         )
-        for model, rows in style.with_model(frame).groupby("model", sort=False)
+        for index, (model, rows) in enumerate(models)
     ]
+    names = {
+        "tickvals": list(range(len(models))),
+        "ticktext": [label(style.model_label(str(m))) for m, _ in models],
+    }
     return figure(
-        traces, {"title": "centred cosine"}, {"autorange": "reversed", "showgrid": False}, showlegend=False
-    )
-
-
-def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
-    """`loss`, or `accuracy` by form, from the columns model, stage, step, metric, form and value."""
-    require_choice("metric", metric, ("loss", "accuracy"))
-    rows = frame[frame["metric"] == metric]
-    models, forms = list(frame["model"].unique()), list(rows["form"].unique())
-    traces = []
-    for (model, form), own in rows.groupby(["model", "form"], sort=False):
-        # One model's forms differ in colour. Several models keep their colours, so forms differ in dash.
-        alone, index = len(models) == 1 and metric == "accuracy", forms.index(form)
-        colour = style.PALETTE[index % len(style.PALETTE)] if alone else model_colour(str(model))
-        twins = [other for other in models if model_colour(other) == colour]
-        turn = 0 if alone else index * len(twins) + twins.index(model)
-        # A stage is scored on the facts that it teaches, so a line breaks between stages.
-        parts = [
-            [*zip(part["step"], part["value"], strict=True), (None, None)]
-            for _, part in own.groupby("stage", sort=False)
-        ]
-        x, y = zip(*(point for part in parts for point in part), strict=True)
-        traces.append(
-            go.Scatter(
-                x=x,
-                y=y,
-                name=label(form if alone else ", ".join(filter(None, (str(model), str(form))))),
-                mode="lines" if metric == "loss" else "lines+markers",
-                line={"color": colour, "width": 1.8, "dash": style.DASHES[turn % len(style.DASHES)]},
-                marker={"size": 5},
-            )
-        )
-    y_axis = _SHARE if metric == "accuracy" else {"type": "log", "dtick": "D2", "tickformat": ".2~g"}
-    return figure(
-        traces, {"title": "update", "rangemode": "tozero"}, y_axis | {"title": metric}, showlegend=True
+        traces,
+        {"title": "centred cosine"},
+        names | {"autorange": "reversed", "showgrid": False},
+        showlegend=False,
     )

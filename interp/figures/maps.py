@@ -8,7 +8,18 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InputError, require_choice
-from interp.figures.style import BLUE, GREY, RED, faded, figure, label, percent, token_label, with_model
+from interp.figures.style import (
+    BLUE,
+    GREY,
+    RED,
+    faded,
+    figure,
+    label,
+    model_label,
+    percent,
+    token_label,
+    with_model,
+)
 
 METRICS = {"accuracy": "accuracy", "pool_top1": "pool top-1", "margin": "margin", "nll": "first-token NLL"}
 
@@ -104,7 +115,9 @@ def by_form(frame: pd.DataFrame, metric: str = "accuracy") -> go.Figure:
         signed=metric == "margin",
         numbers=percent if share else "{:.2f}".format,
     )
-    names = ["/<br>".join(label(part, most=24) for part in model.split("/")[-2:]) for model in models]
+    names = [
+        "/<br>".join(label(part, most=24) for part in model_label(model).split("/")[-2:]) for model in models
+    ]
     return figure(
         traces, _axis(names, side="top"), _axis([label(form, most=34) for form in forms], downward=True)
     )

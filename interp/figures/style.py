@@ -1,6 +1,7 @@
 """Colours, labels and the layout that all figures share."""
 
 import html
+import re
 import zlib
 from collections.abc import Iterable
 from typing import Any
@@ -24,6 +25,11 @@ def model_colour(name: str) -> str:
     """From the name alone, so that a model and its checkpoints have one colour everywhere."""
     arm = name.partition("@")[0].rpartition("/")[2].partition(".seed")[0]
     return _ARM_COLOURS.get(arm) or _OTHER_COLOURS[zlib.crc32(arm.encode()) % len(_OTHER_COLOURS)]
+
+
+def model_label(name: str) -> str:
+    """Without the date in a run's id, so that the arm stays in sight."""
+    return re.sub(r"-\d{6}-\d{4}-(?=[0-9a-f]{4}(/|$))", "…", name)
 
 
 def faded(colour: str, opacity: float) -> str:

@@ -39,3 +39,9 @@ def test_a_second_direction_under_a_taken_name_keeps_the_first():
     first, second = (interp.Direction((value,), 1, "m", "f", "a", "b") for value in (1.0, 2.0))
     names = [shelf.keep_direction(one, "u").stem for one in (first, second)]
     assert [shelf.find_direction(name) for name in names] == [first, second]
+
+
+def test_an_edited_recipe_is_kept_beside_the_one_before():
+    names = [shelf.keep_recipe(text, "mine").name for text in ("seed = 1", "seed = 2", "seed = 1")]
+    assert names == ["mine.toml", "mine-2.toml", "mine.toml"]
+    assert shelf.recipe_files()["mine-2.toml"].read_text() == "seed = 2"

@@ -57,7 +57,7 @@ def test_a_run_is_cancelled_resumed_cloned_compared_and_deleted(workbench):
     workbench.server.start()
     workbench.open("train")
     set_updates(workbench, 20_000)
-    workbench.button("Start").click()
+    workbench.button("Start").dblclick(delay=150)
     expect(workbench.headline).to_have_text(re.compile(r"is at update [1-9]"))
     (first,) = all_runs()
     workbench.button("Cancel").click()
@@ -76,8 +76,9 @@ def test_a_run_is_cancelled_resumed_cloned_compared_and_deleted(workbench):
     expect(workbench.headline).to_contain_text("is done")
     (second,) = set(all_runs()) - {first}
     assert status(second).steps == 40
-    workbench.type_into("Compare with", first.id)
-    expect(page.locator(".st-key-loss .legend")).to_contain_text(first.id)
+    workbench.type_into("Compare with", f"smoke…{first.id[-4:]}")
+    expect(page.locator(".st-key-loss .legend")).to_contain_text(first.id[-4:])
+    expect(workbench.card("run").get_by_role("row", name="training.updates")).to_contain_text("20000")
     page.keyboard.press("Escape")
 
     workbench.button("Delete").click()

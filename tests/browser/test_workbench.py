@@ -12,7 +12,7 @@ def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
     workbench.server.start()
     workbench.open()
     answer = find("demo/statements").facts()[0].answer
-    said = workbench.card("ask").locator(".token.said")
+    said = workbench.card("ask").locator(".piece.said")
     expect(workbench.card("behind")).to_contain_text("demo/statements, asked as list")
     assert not "".join(said.all_inner_texts()).startswith(f"·{answer}")
 
@@ -27,7 +27,7 @@ def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
     workbench.go_to("Patch", "lifts list accuracy")
     page.get_by_role("radio", name="Prompt pairs").click()
     expect(workbench.headline).to_contain_text("restores")
-    patched = workbench.card("cell").locator(".token.said")
+    patched = workbench.card("cell").locator(".piece.said")
     workbench.click_cell("pair-map-token", 0)
     expect(workbench.card("cell")).to_contain_text("“The” at layer 0")
     expect(patched).not_to_contain_text(answer)

@@ -65,3 +65,20 @@ def test_a_model_keeps_its_colour_through_its_checkpoints():
 def test_rows_per_fact_are_refused_with_the_reason(gpt2):
     with pytest.raises(interp.InputError, match="without `each`"):
         figures.by_layer(interp.evaluate(gpt2.model, gpt2.facts, ["list"], each=True))
+
+
+def test_models_with_long_names_alike_get_a_row_each():
+    names = [f"a-long-name-of-a-study-260101-1200-abcd/shifted.seed{seed}" for seed in range(2)]
+    figure = figures.spread(pd.DataFrame({"model": names, "subject": "a", "cosine": 0.5}))
+    assert [trace.y0 for trace in figure.data] == [0, 1]
+    assert len(set(figure.layout.yaxis.ticktext)) == 2
+
+
+def test_seeds_share_a_legend_entry_and_runs_differ_in_colour():
+    models = ["a/statements.seed0", "a/statements.seed1", "b/statements"]
+    frame = pd.DataFrame(
+        {"model": models, "stage": "s", "step": 1, "metric": "loss", "form": "", "value": 1.0}
+    )
+    first, second, other = figures.training_curves(frame).data
+    assert first.line.color == second.line.color != other.line.color
+    assert [trace.showlegend for trace in (first, second, other)] == [True, False, True]

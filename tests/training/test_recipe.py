@@ -43,6 +43,12 @@ def test_the_manual_lists_every_field_and_its_example_has_the_jobs_that_it_says(
     assert len(expand(example)[1:]) == 3 * example.seeds
 
 
+def test_a_setting_of_one_stage_wins_over_one_of_all_in_either_order():
+    settings = ["stages.earlier.updates=500", "training.updates=10"]
+    for recipe in (tiny(*settings), tiny(*settings[::-1])):
+        assert [recipe.stage(name).updates for name in ("earlier", "targets")] == [500, 10]
+
+
 def test_a_setting_is_a_toml_value_or_a_bare_word():
     recipe = tiny("training.rate = 1e-4", "name=mine", 'stages.targets.forms=["list", "{subject} = "]')
     assert (recipe.training.rate, recipe.name) == (1e-4, "mine")
@@ -66,7 +72,9 @@ def test_setting_a_field_of_training_reaches_a_stage_that_had_its_own():
         (["seed=-1"], "seed: .* greater than or equal to 0"),
         (["seed=one"], "seed: .* integer"),
         (["name.first=1"], "name is a value"),
-        (["name=../up"], "name: .* pattern"),
+        (["name=../up"], "name: .* letters, digits"),
+        (["training.lr=1"], "Did you mean training.rate"),
+        (["stages.target.updates=5"], "no stage 'target' to set"),
         (["updats=3"], "Did you mean training.updates"),
         (["training.rate=nan"], "training.rate: .* finite"),
         (["training.updates=0"], "training.updates: .* greater than 0"),

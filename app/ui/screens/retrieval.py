@@ -24,10 +24,10 @@ def show(scope: Scope) -> None:
     top, facts = st.empty(), scope.facts.read()
     usual, (wide, narrow) = default_forms(facts), st.columns([5, 2])
     with wide:
-        forms = pickers.forms("Forms", f"retrieval.forms.{'+'.join(usual)}", usual, facts)
+        typed = pickers.forms("Forms", f"retrieval.forms.{'+'.join(usual)}", usual, facts)
     with narrow:
         scopes = model_picker.beside(scope)
-    forms = _sound(forms, facts)
+    forms = _sound(typed, facts)
     views = [one.view("evaluate", forms=[form]) for one in scopes for form in forms]
     frames, unchecked = _accuracies(views)
     frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])

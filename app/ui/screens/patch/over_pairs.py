@@ -81,9 +81,8 @@ def _headline(place: DeltaGenerator, frame: pd.DataFrame, best: "pd.Series[Any]"
     if "name" in best:
         parts = ["Head ", text.name(best["name"])]
         others = frame.nlargest(3, "effect").iloc[1:]
-        aside = (
-            "Next come " + " and ".join(f"{r.name} ({percent(r.effect)})" for r in others.itertuples()) + ". "
-        )
+        runners = zip(others["name"], others["effect"], strict=True)
+        aside = f"Next come {' and '.join(f'{name} ({percent(effect)})' for name, effect in runners)}. "
     else:
         site = pickers.SITES.get(view.arguments["component"], "") + f"layer {best['layer']}"
         parts = [

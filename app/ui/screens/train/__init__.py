@@ -11,7 +11,7 @@ _STATES = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"
 
 
 def show() -> None:
-    with st.sidebar, cards.guard("new-run"):
+    with st.container(), cards.guard("new-run"), st.sidebar:  # its messages go above the runs, in sight
         new_run.show()
     if doomed := st.session_state.pop("train.deleting", None):
         one_run.confirm_deletion(doomed)
@@ -43,12 +43,14 @@ def _headline(found: list[Status]) -> None:
     active = [one for one in found if one.is_active]
     queued = sum(one.state == "queued" for one in active)
     aside = "Runs carry on when you close this tab or stop the app."
+    if others := max(len(active) - queued - 1, 0):
+        aside = f"{others} more {'is' if others == 1 else 'are'} at work. {aside}"
     if working := next((one for one in active if one.state == "running"), None):
         left = f", with about {duration(working.seconds_left)} left" if working.seconds_left else ""
         parts = [text.name(working.run.id), f" is at update {working.step:,} of {working.steps:,}{left}."]
         aside = f"{queued} more {'waits' if queued == 1 else 'wait'} in the queue. " * bool(queued) + aside
     elif active:
-        parts = [text.name(active[-1].run.id), " is next in the queue."]
+        parts = [text.name(active[-1].run.id), " is waiting in the queue."]
     else:
         state = {"done": "is done", "failed": "has failed"}.get(found[0].state, f"was {found[0].state}")
         parts = ["Nothing is training. The latest run, ", text.name(found[0].run.id), f", {state}."]

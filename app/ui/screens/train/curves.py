@@ -1,5 +1,7 @@
 """Loss and accuracy over training, for one run or several."""
 
+import tomllib
+
 import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -8,12 +10,11 @@ from app.ui import cards, text
 from app.ui.pickers import KEPT
 from interp import figures
 from interp.checkpoints import shipped_models
-from interp.figures.style import percent
+from interp.figures.style import model_label, percent
 from training.metrics import curves, saved_curves
 from training.runs import Run
 
-_HEIGHT = 320
-_TELLING_FORMS = ["statement", "list"]
+_HEIGHT = 350
 
 
 def of_runs(run: Run, others: list[Run], controls: DeltaGenerator) -> None:
@@ -22,21 +23,41 @@ def of_runs(run: Run, others: list[Run], controls: DeltaGenerator) -> None:
         beside = st.multiselect(
             "Compare with",
             list(by_id),
+            format_func=model_label,
             key=f"train.beside.{run.id}",
             placeholder="Compare with other runs",
             label_visibility="collapsed",
             select_all=False,
             **KEPT,
         )
-    frame = pd.concat(
-        curves(one, job).assign(model=f"{one.id}/{job.name}" if beside else job.name)
-        for one in [run, *(by_id[name] for name in beside)]
-        for job in one.arms
-    )
+        live = st.toggle(
+            "Live", True, key="train.live", help="Switch it off to zoom in on a run at work.", **KEPT
+        )
+    runs = [run, *(by_id[name] for name in beside)]
+    held = st.session_state.get("train.curves")
+    if live or not held or held[0] != runs:
+        parts = [
+            curves(one, job).assign(model=f"{one.id}/{job.name}" if beside else job.name)
+            for one in runs
+            for job in one.arms
+        ]
+        held = st.session_state["train.curves"] = runs, pd.concat(parts)
+    frame = held[1]
     if frame.empty:
         st.caption("The curves appear with the first updates.")
     else:
         _draw(frame, controls, run.id)
+    if beside:
+        _differences(runs)
+
+
+def _differences(runs: list[Run]) -> None:
+    recipes = pd.json_normalize([tomllib.loads(run.recipe.to_toml()) for run in runs])
+    fields = recipes.astype(object).fillna("").astype(str).drop(columns=["name", "description"])
+    if rows := [[name, *values] for name, values in fields.items() if values.nunique() > 1]:
+        text.table(rows, ["differs", *(model_label(run.id) for run in runs)], "wide")
+    else:
+        st.caption("Their recipes are the same.")
 
 
 def of_the_demo() -> None:
@@ -61,8 +82,9 @@ def of_the_demo() -> None:
 def _draw(frame: pd.DataFrame, controls: DeltaGenerator, key: str) -> None:
     forms = [form for form in frame["form"].unique() if form]
     shown = forms
-    if frame["model"].nunique() > 1 and len(forms) > 1:  # a line for each model and form would be too many
-        usual = [form for form in _TELLING_FORMS if form in forms] or forms[:1]
+    arms = frame["model"].str.partition(".seed")[0].nunique()
+    if arms > 1 and len(forms) > 1:  # a line for each arm and form would be too many
+        usual = ["list"] if "list" in forms else forms[:1]
         with controls:
             shown = st.multiselect(
                 "Forms", forms, usual, key=f"train.forms.{key}", label_visibility="collapsed", **KEPT

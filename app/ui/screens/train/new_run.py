@@ -1,11 +1,13 @@
 """The form that starts a run."""
 
+import json
 import shutil
+import time
 from typing import Any
 
 import streamlit as st
 
-from app import quantities
+from app import quantities, shelf
 from app.ui import cards, pickers, text
 from app.ui.pickers import KEPT
 from interp.workspace import Workspace
@@ -15,16 +17,18 @@ from training.plan import Plan, plan
 from training.recipe import BUILT_IN, Recipe, built_in_recipes, parse_recipe
 from training.runs import Run
 
+_DOUBLE_CLICK_SECONDS = 2
 _EXECUTORS = {"local": "This machine", "slurm": "Slurm"}
 
 
 def clone(run: Run) -> None:
-    """Put a run's recipe into the form."""
-    _offer(f"Copy of {run.id}", run.recipe.to_toml())
+    """Put a run's recipe and placement into the form."""
+    st.session_state.setdefault("train.copies", {})[name := f"Copy of {run.id}"] = run.recipe.to_toml()
+    st.session_state["train.placement"] = run.placement
+    _choose(name)
 
 
-def _offer(name: str, toml: str) -> None:
-    st.session_state.setdefault("train.drafts", {})[name] = toml
+def _choose(name: str) -> None:
     st.session_state["train.wanted"] = name
     st.session_state["train.edition"] = st.session_state.get("train.edition", 0) + 1  # resets the fields
     st.rerun(scope="app")
@@ -32,21 +36,19 @@ def _offer(name: str, toml: str) -> None:
 
 def show() -> None:
     st.subheader("New run", anchor=False)
-    texts = {
-        name: (BUILT_IN / f"{name}.toml").read_text(encoding="utf-8") for name in built_in_recipes()[::-1]
-    }
-    texts |= st.session_state.get("train.drafts", {})
+    files = {name: BUILT_IN / f"{name}.toml" for name in built_in_recipes()[::-1]} | shelf.recipe_files()
+    copies: dict[str, str] = st.session_state.get("train.copies", {})
     if wanted := st.session_state.pop("train.wanted", None):
         st.session_state["train.recipe"] = wanted
-    name = pickers.choice("Recipe", {name: name for name in texts}, "train.recipe", width="stretch")
-    given = parse_recipe(texts[name])
-    if given.description:
-        st.caption(text.plain(given.description))
-    recipe = parse_recipe(
-        texts[name], _settings(given, f"train.{name}.{st.session_state.get('train.edition')}")
+    name = pickers.choice(
+        "Recipe", {name: name for name in (*files, *copies)}, "train.recipe", width="stretch"
     )
+    toml = copies.get(name) or files[name].read_text(encoding="utf-8-sig", errors="replace")
+    given = parse_recipe(toml)
+    st.caption(text.plain(given.description))
+    recipe = parse_recipe(toml, _settings(given, f"train.{name}.{st.session_state.get('train.edition')}"))
     if st.button("Edit the whole recipe", icon=":material/edit_note:", type="tertiary"):
-        _editor(texts[name] if recipe == given else recipe.to_toml())
+        _editor(toml if recipe == given else recipe.to_toml())
     placement = _placement()
     with st.spinner("Checking the recipe"):
         needs = _plan(recipe.to_toml())
@@ -56,6 +58,14 @@ def show() -> None:
     if free < needs.disk_bytes:
         st.warning(f"Only {quantities.size(free)} are free.")
     if st.button("Start", type="primary", icon=":material/play_arrow:", width="stretch"):
+        _start(recipe, placement)
+
+
+def _start(recipe: Recipe, placement: Placement) -> None:
+    """The second half of a double click starts nothing."""
+    state, now = st.session_state.setdefault("train.started", {}), time.monotonic()
+    if now > state.get(key := (recipe.to_toml(), placement), 0):
+        state[key] = now + _DOUBLE_CLICK_SECONDS
         st.session_state["train.run"] = control.start(recipe, placement).id
 
 
@@ -84,7 +94,8 @@ def _settings(recipe: Recipe, key: str) -> list[str]:
             {"help": "In an update.", "step": 1},
         ),
     }
-    settings = []
+    typed = st.text_input("Name", recipe.name, key=f"{key}.name", help="It starts the run’s id.", **KEPT)
+    settings = [] if typed == recipe.name else [f"name={json.dumps(typed)}"]
     with st.container(horizontal=True, gap="xsmall"):
         for field, (label, value, more) in fields.items():
             now = st.number_input(
@@ -99,19 +110,28 @@ def _shared(values: set[Any]) -> Any:
     return next(iter(values)) if len(values) == 1 else None
 
 
-@st.dialog("Recipe", width="medium")
+@st.dialog("Recipe", width="medium", dismissible=False)  # a stray Esc would lose the text
 def _editor(toml: str) -> None:
     with cards.guard("recipe"):
         file = st.file_uploader("Change the text below, or start from your own TOML file")
         typed = st.text_area(
             "TOML", file.getvalue().decode("utf-8-sig", "replace") if file else toml, height=420
         )
-        if st.button("Use this recipe", type="primary"):
+        buttons = pickers.row()
+        keep = buttons.button("Save and use", type="primary", help="It is kept in the workspace’s recipes.")
+        if buttons.button("Discard"):
+            st.rerun()
+        if keep:
             _plan((recipe := parse_recipe(typed or "")).to_toml())
-            _offer(f"{recipe.name}, edited", typed or "")
+            _choose(shelf.keep_recipe(typed or "", recipe.name).name)
 
 
 def _placement() -> Placement:
+    if cloned := st.session_state.pop("train.placement", None):
+        fields = cloned.model_dump(exclude={"executor", "device"}) if cloned.executor == "slurm" else {}
+        st.session_state.update({f"slurm.{name}": value for name, value in fields.items()})
+        st.session_state["train.executor"] = cloned.executor
+    st.session_state.setdefault("slurm.minutes", 60)
     executor = pickers.switch("Run on", _EXECUTORS, "train.executor")
     if executor == "local":
         devices = {name: name for name in (likely_accelerator(), "cpu") if name}
@@ -128,10 +148,10 @@ def _placement() -> Placement:
             account=st.text_input("Account", placeholder="default", key="slurm.account", **half) or None,
             gpus=st.number_input("GPUs a job", 0, key="slurm.gpus", **half),
             minutes=st.number_input(
-                "Minutes", 1, value=60, key="slurm.minutes", help="A job that needs more is requeued.", **half
+                "Minutes", 1, key="slurm.minutes", help="A job that needs more is requeued.", **half
             ),
             threads=st.number_input("CPUs a job", 1, key="slurm.threads", **half),
             memory_gb=st.number_input(
-                "Memory, GB", 1, value=None, placeholder="default", key="slurm.memory", **half
+                "Memory, GB", 1, value=None, placeholder="default", key="slurm.memory_gb", **half
             ),
         )

@@ -3,7 +3,7 @@
 import pandas as pd
 import streamlit as st
 
-from app.quantities import duration
+from app.quantities import duration, place
 from app.ui import cards, model_picker, pickers, text
 from app.ui.screens.train import curves, new_run
 from interp.errors import InputError
@@ -18,7 +18,7 @@ _LOG_BYTES = 20_000
 
 def show(one: Status, everyone: list[Status]) -> None:
     run = one.run
-    with cards.card("run", run.id) as header:
+    with cards.card("run", run.id, caption=f"On {place(run.placement)}" if one.jobs else "") as header:
         with header:
             action = _buttons(one)
         if action:
@@ -30,7 +30,7 @@ def show(one: Status, everyone: list[Status]) -> None:
         if not one.jobs:
             return
         st.progress(one.step / one.steps, text.plain(_progress(one)))
-        _open(run)
+        _open(run, one.is_active)
         controls = pickers.row()
         with controls:
             tab = pickers.switch("Show", _TABS, "train.tab", bare=True)
@@ -102,11 +102,13 @@ def confirm_deletion(run: Run) -> None:
             st.rerun()
 
 
-def _open(run: Run) -> None:
+def _open(run: Run, active: bool) -> None:
     arms = {job.name: steps for job in run.arms if (steps := run.checkpoints(job))}
     with pickers.row():
         if not arms:
-            st.caption("Its checkpoints can be opened here as they appear.")
+            st.caption(
+                "Its checkpoints can be opened here as they appear." if active else "It has no checkpoint."
+            )
             return
         arm = pickers.choice("Model", {name: name for name in arms}, f"train.arm.{run.id}")
         names = {0: "latest"} | {step: f"update {step:,}" for step in reversed(arms[arm])}
@@ -121,7 +123,9 @@ def _jobs(one: Status) -> None:
         {
             "job": [job.job.name for job in one.jobs],
             "after": [job.job.parent.name if job.job.parent else "" for job in one.jobs],
-            "state": [job.state for job in one.jobs],
+            "state": [
+                "not done" if job.state == "waiting" and not one.is_active else job.state for job in one.jobs
+            ],
             "update": [job.step for job in one.jobs],
             "of": [job.job.updates for job in one.jobs],
         }

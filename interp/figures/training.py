@@ -1,0 +1,66 @@
+"""Curves over training."""
+
+import re
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.errors import require_choice
+from interp.figures.style import DASHES, PALETTE, figure, label, model_colour, model_label
+
+
+def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
+    """`loss`, or `accuracy` by form, from the columns model, stage, step, metric, form and value.
+
+    The seeds of an arm share its colour and its entry in the legend. With several arms, forms differ in dash.
+    """
+    require_choice("metric", metric, ("loss", "accuracy"))
+    frame = frame.assign(arm=[re.sub(r"\.seed\d+$", "", model) for model in frame["model"]])
+    rows, colours = frame[frame["metric"] == metric], _colours(list(frame["arm"].unique()))
+    forms, traces, named = list(rows["form"].unique()), [], set()
+    by_form = len(colours) == 1 and metric == "accuracy"
+    for _, own in rows.groupby(["model", "form"], sort=False):
+        arm, model, form = (str(own[column].iloc[0]) for column in ("arm", "model", "form"))
+        name = label(form if by_form else model_label(arm) + f", {form}" * (len(forms) > 1))
+        colour = PALETTE[forms.index(form) % len(PALETTE)] if by_form else colours[arm]
+        # A stage is scored on the facts that it teaches, so a line breaks between stages.
+        parts = [
+            [*zip(part["step"], part["value"], strict=True), (None, None)]
+            for _, part in own.groupby("stage", sort=False)
+        ]
+        x, y = zip(*(point for part in parts for point in part), strict=True)
+        traces.append(
+            go.Scatter(
+                x=x,
+                y=y,
+                name=name,
+                legendgroup=name,
+                showlegend=name not in named,
+                mode="lines" if metric == "loss" and len(own) > 2 else "lines+markers",
+                line={
+                    "color": colour,
+                    "width": 1.8,
+                    "dash": DASHES[0 if by_form else forms.index(form) % len(DASHES)],
+                },
+                marker={"size": 5},
+                hovertemplate=f"{label(model)} {label(form)}<br>update %{{x}}: %{{y:.3f}}<extra></extra>",
+            )
+        )
+        named.add(name)
+    y_axis = (
+        {"range": [-0.04, 1.04], "tickformat": ".0%"}
+        if metric == "accuracy"
+        else {"type": "log", "dtick": "D2", "tickformat": ".2~g"}
+    )
+    return figure(
+        traces, {"title": "update", "rangemode": "tozero"}, y_axis | {"title": metric}, showlegend=True
+    )
+
+
+def _colours(arms: list[str]) -> dict[str, str]:
+    """Each its own, unless an arm before it has that one, as the same arm of another run would."""
+    colours: dict[str, str] = {}
+    for arm in arms:
+        free = [colour for colour in (model_colour(arm), *PALETTE) if colour not in colours.values()]
+        colours[arm] = free[0] if free else model_colour(arm)
+    return colours
