@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -49,6 +50,10 @@ def _keep(key: tuple[Any, ...], used: Model) -> None:
 
 def _bytes(one: Model) -> int:
     return one.backend.shape.parameters * one.backend.dtype.itemsize
+
+
+def is_warm() -> bool:
+    return "torch" in sys.modules
 
 
 @cache

@@ -78,7 +78,11 @@ class Checkpoint:
         settings = self.path / "adapter_config.json"
         if not settings.is_file() or (self.path / "config.json").is_file():
             return None
-        if not (base := json.loads(settings.read_bytes()).get("base_model_name_or_path")):
+        try:
+            base = json.loads(settings.read_bytes()).get("base_model_name_or_path")
+        except ValueError as error:
+            raise InputError(f"{settings} is damaged: {error}.") from error
+        if not base:
             raise InputError(f"{settings} names no base model. Fill in its base_model_name_or_path.")
         return find(base)
 

@@ -33,7 +33,7 @@ def test_the_same_fact_patch_equals_forward_hooks_at_every_layer(specimen):
     found = interp.patch(model, facts, "list", "statement", sources=["same"], each=True)
     expected = [slow_output(plain, f, statement(f), k) for k in range(plain.layers + 1) for f in facts]
     assert_rows(found, facts, expected)
-    assert set(found["hit"]) == {True, False}
+    assert found["output"].tolist() != found["baseline_output"].tolist()
     before = [plain.reply(listed(fact), fact) for fact in facts]
     assert found["baseline_output"].tolist() == before * (plain.layers + 1)
 

@@ -62,7 +62,8 @@ def test_a_stage_takes_from_training_what_it_does_not_set():
 
 
 def test_setting_a_field_of_training_reaches_a_stage_that_had_its_own():
-    assert tiny("stages.targets.updates=5", "training.updates=9").stage("targets").updates == 9
+    stored = tiny("stages.targets.updates=5").to_toml()
+    assert parse_recipe(stored, ["training.updates=9"]).stage("targets").updates == 9
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def _any_prompt(view: View, layer: int, strength: float) -> None:
         steered = plain.but(interventions=(*plain.interventions, entry.intervention))
         with answers, cards.guard("try.answers"):
             said = waiting.many(
-                [s.view("complete", prompts=typed or example, tokens=12) for s in (plain, steered)], "Asking"
+                [s.view("complete", prompts=typed or example, tokens=6) for s in (plain, steered)], "Asking"
             )
             kinds = zip(("unsteered", "steered"), said, ("", "said"), strict=True)
             text.table(

@@ -1,12 +1,13 @@
 """Retrieval: which forms get the facts out of which models?"""
 
+import time
 from collections.abc import Sequence
 
 import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app import results
+from app import loaded, results
 from app.ui import cards, clicking, glossary, model_picker, pickers, stack, text, waiting
 from app.views import Scope, View
 from interp import figures
@@ -17,6 +18,7 @@ from interp.forms import as_form, default_forms
 from interp.scoring import is_hit
 
 _GAP = 0.05  # in accuracy; forms that are closer count as alike
+_HEAD_START = 2  # seconds for the browser to fetch and draw the first chart, before torch takes the server up
 _SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
 
 
@@ -53,6 +55,8 @@ def show(scope: Scope) -> None:
     picked = scope.but(model=model)
     with right:
         _facts_behind(picked, form, height)
+    if unchecked and not loaded.is_warm():
+        time.sleep(_HEAD_START)
     _ask(picked, form)
     _check(unchecked)
 
