@@ -88,7 +88,9 @@ class Scope(_Value):
         if analysis in _SCORED:
             given.setdefault("match", self.match)
         own = {name: given.pop(name) for name in ("pairs", "saved", "source_model") if name in given}
-        return View(analysis=analysis, scope=self, arguments=given, **own)
+        # What an analysis does not use stays out of its view, or changing it would compute the result anew.
+        scope = self.but(match="word") if analysis in _OVER_FACTS else self.but(match="word", facts=FactSet())
+        return View(analysis=analysis, scope=scope, arguments=given, **own)
 
 
 class View(_Value):

@@ -42,6 +42,11 @@ def test_a_view_survives_being_written_out(view):
     assert results.key(View.model_validate_json(view.model_dump_json())) == results.key(view)
 
 
+def test_other_facts_leave_a_result_that_needs_none_in_the_cache():
+    other = SCOPE.but(facts=FactSet(model=MODEL), match="prefix")
+    assert results.key(other.view("align", pairs=[PAIR])) == results.key(VIEWS["alignment"])
+
+
 def test_new_weights_in_the_same_folder_give_a_new_result(tmp_path):
     folder = shutil.copytree(find(MODEL).path, tmp_path / "mine")
     view = SCOPE.but(model=str(folder)).view("evaluate", forms=["list"])
