@@ -169,7 +169,8 @@ def lens(frame: pd.DataFrame) -> go.Figure:
         for run, rows in runs
     ]
     title = "P(top token)" if column == "probability" else "P(answer)"
-    y = {"title": title, "type": "log", "exponentformat": "power", "minorloglabels": "complete", "nticks": 5}
+    y = {"title": title, "type": "log", "exponentformat": "power", "nticks": 5}
+    y |= {"minorloglabels": "none", "autorangeoptions": {"include": 1}}
     return figure(traces, _layer_axis(frame["layer"]), y)
 
 
