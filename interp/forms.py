@@ -81,6 +81,26 @@ FORMS = {
 }
 _EVALUATION_FORMS = ("statement", "list", "colon", "list-is", "possessive", "know", "short-key-value")
 _CAPITAL_FORMS = ("city", "relative")
+# The paper's suffix bank: forms that end in none to four of the statement's last tokens.
+_SUFFIX_BANK = (
+    "list",
+    "possessive",
+    "{subject}'s {relation} city is",
+    "For {subject}, the {relation} is",
+    "The {relation} city for {subject} is",
+    "The {relation} in {subject} is",
+    "The seat of government for {subject} is",
+    "The chief city in {subject} is",
+    "city",
+    "list-is",
+    "The seat of government of {subject} is",
+    "The main city of {subject} is",
+    "know",
+    "relative",
+    "Indeed, the {relation} of {subject} is",
+    "So the {relation} of {subject} is",
+)
+_ONLY_OF_CAPITALS = re.compile(r"\b(city|government)\b")
 
 
 def own_forms(facts: Iterable[Fact]) -> list[str]:
@@ -92,8 +112,17 @@ def default_forms(facts: Iterable[Fact]) -> list[str]:
     """The prompts that all the facts carry, then the paper's evaluation forms that suit their relations."""
     facts = list(facts)
     own = [name for name in own_forms(facts) if all(name in fact.prompts for fact in facts)]
-    capitals = all(fact.relation.lower() == "capital" for fact in facts)
-    return list(dict.fromkeys([*own, *_EVALUATION_FORMS, *(_CAPITAL_FORMS if capitals else ())]))
+    return list(dict.fromkeys([*own, *_EVALUATION_FORMS, *(_CAPITAL_FORMS if _are_capitals(facts) else ())]))
+
+
+def suffix_bank(facts: Iterable[Fact]) -> list[str]:
+    """The paper's 16 forms for capitals; for other facts, the eight of them that suit any relation."""
+    capitals = _are_capitals(facts)
+    return [name for name in _SUFFIX_BANK if capitals or not _ONLY_OF_CAPITALS.search(as_form(name).template)]
+
+
+def _are_capitals(facts: Iterable[Fact]) -> bool:
+    return all(fact.relation.lower() == "capital" for fact in facts)
 
 
 def as_form(form: str | Form, facts: Iterable[Fact] = ()) -> Form:

@@ -1,7 +1,7 @@
 """Curves over layers, and two small plots of distributions."""
 
 from collections.abc import Iterable, Iterator
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any
 
 import pandas as pd
@@ -10,6 +10,7 @@ import plotly.graph_objects as go
 from interp.errors import InputError
 from interp.figures import style
 from interp.figures.style import BLUE, GREY, faded, figure, label, model_colour, token_label
+from interp.published import MODEL
 from interp.sources import SOURCE_NAMES
 
 _SHARE = {"range": [-0.04, 1.04], "tickformat": ".0%"}
@@ -24,10 +25,11 @@ _SOURCE_COLOURS = {
 _RUN_COLOURS = {"clean": style.GREEN, "corrupt": style.RED, "patched": BLUE}
 
 
-def by_layer(frame: pd.DataFrame, *, raw: bool = False) -> go.Figure:
+def by_layer(frame: pd.DataFrame, *, raw: bool = False, published: pd.DataFrame | None = None) -> go.Figure:
     """The result of `patch`, `steer`, `probe` or `similarity`, with its intervals and its controls.
 
     Similarities of several models may be joined in one frame with a column `model`. `raw` is not centred.
+    `published` is what `cosine_curves` or `patch_curves` of `interp.published` gives, and is drawn dotted.
     """
     y: dict[str, Any] = _SHARE | {"title": "accuracy"}
     if {"cosine", "low"} <= set(frame):
@@ -38,6 +40,8 @@ def by_layer(frame: pd.DataFrame, *, raw: bool = False) -> go.Figure:
         traces = _sweep(frame)
     else:
         raise InputError("by_layer draws what patch, steer, probe or similarity returns without `each`.")
+    if published is not None:
+        traces = chain(traces, _published(published))
     trivial = frame.loc[frame["trivial"], "layer"].unique() if "trivial" in frame else []
     shapes = [
         {"type": "rect", "x0": k - 0.3, "x1": k + 0.3, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
@@ -95,6 +99,33 @@ def _probe(frame: pd.DataFrame) -> Iterator[go.Scatter]:
             yield _level(rows, "train_accuracy", f"{prefix}on its training half", "dot", BLUE)
         yield _level(rows, "baseline", f"{prefix}majority", "dash")
         yield _level(rows, "shuffled", f"{prefix}shuffled labels", "dot")
+
+
+def _published(frame: pd.DataFrame) -> Iterator[go.Scatter]:
+    """An arm has its own entry in the legend. Patches share one, and have the colours of their sources."""
+    patches, credit = "source" in frame, f"{MODEL}, published"
+    line = {"width": 1.5, "dash": "dot"}
+    look = {"mode": "lines+markers", "marker": {"size": 5, "symbol": "circle-open"}, "legendrank": 3000}
+    if patches and not frame.empty:
+        yield go.Scatter(
+            x=[None], y=[None], name=credit, legendgroup=credit, line=line | {"color": GREY}, **look
+        )
+    text = style.percent if patches else "{:.2f}".format
+    for series, rows in frame.groupby("condition" if patches else "arm", sort=False):
+        name = f"{credit}: {label(series)}"
+        colour = _SOURCE_COLOURS[rows["source"].iloc[0]] if patches else model_colour(str(series))
+        cells = rows[["layer", "layers", "value"]].itertuples(index=False)
+        yield go.Scatter(
+            x=rows["at"].tolist(),
+            y=rows["value"].tolist(),
+            name=name,
+            legendgroup=credit if patches else name,
+            showlegend=not patches,
+            line=line | {"color": colour},
+            hoverinfo="text",
+            hovertext=[f"{name}, layer {k} of {last}<br><b>{text(value)}</b>" for k, last, value in cells],
+            **look,
+        )
 
 
 def _curve(

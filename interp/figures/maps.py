@@ -182,3 +182,40 @@ def attention_map(frame: pd.DataFrame) -> go.Figure:
     tokens = [token_label(token) for token in frame.drop_duplicates("query")["query_token"]]
     small = {"tickfont": {"size": 10}}
     return figure(traces, _axis(tokens, "attended to") | small, _axis(tokens, downward=True) | small)
+
+
+def cosine_map(frame: pd.DataFrame, *, raw: bool = False) -> go.Figure:
+    """The result of `form_matrix`: form × form. `raw` is not centred."""
+    traces, columns, rows = _heat_map(
+        frame,
+        ("other_form", "form", "raw" if raw else "cosine"),
+        lambda cell: (
+            f"{label(cell.form)} and {label(cell.other_form)}, layer {cell.layer}<br>"
+            f"<b>{f'raw {cell.raw:.2f}' if raw else f'centred {cell.cosine:.2f}'}</b>, n = {cell.n}"
+        ),
+        signed=True,
+        numbers="{:z.2f}".format,
+        scale="cosine" * (frame["form"].nunique() > _MOST_NUMBERS),
+    )
+    across, down = ([label(form, most=24) for form in forms] for forms in (columns, rows))
+    return figure(traces, _axis(across), _axis(down, downward=True))
+
+
+def cka_map(frame: pd.DataFrame) -> go.Figure:
+    """The result of `cka`: the model's layers upwards, and the other model's across."""
+    own, other = (label(model_label(name)) for name in with_model(frame)[["model", "source_model"]].iloc[0])
+    traces, columns, rows = _heat_map(
+        frame,
+        ("source_layer", "layer", "cka"),
+        lambda cell: (
+            f"{own}, layer {cell.layer}<br>{other}, layer {cell.source_layer}<br>"
+            f"<b>CKA {cell.cka:.2f}</b>, {cell.chance:.2f} with the facts shuffled, n = {cell.n}"
+        ),
+        numbers="{:.2f}".format,
+        scale="CKA",
+    )
+    return figure(
+        traces,
+        _axis(list(map(str, columns)), f"layer of {other}"),
+        _axis(list(map(str, rows)), f"layer of {own}"),
+    )
