@@ -35,7 +35,7 @@ class Card:
     stages: list[str]
     seed: int
     step: int
-    relation: str
+    relation: str | None
     split: str
 
 

@@ -10,6 +10,7 @@ from interp.errors import InputError, listing
 from interp.storage import DRAFT, discard
 from interp.workspace import Workspace
 from training import local, locks, slurm
+from training.filler import WIKITEXT
 from training.graph import BASE
 from training.placement import Placement
 from training.plan import plan
@@ -37,6 +38,9 @@ def start(recipe: Recipe, placement: Placement) -> Run:
     if find(recipe.model.base, weights=False).path.is_relative_to(folder):  # a worker starts elsewhere
         model = recipe.model.model_copy(update={"base": str(folder)})
         recipe = recipe.model_copy(update={"model": model})
+    if recipe.filler and recipe.filler.source != WIKITEXT:
+        source = str(Path(recipe.filler.source).expanduser().absolute())
+        recipe = recipe.model_copy(update={"filler": recipe.filler.model_copy(update={"source": source})})
     with Run.create(recipe, placement) as run:
         try:
             if placement.executor == "slurm":

@@ -24,6 +24,20 @@ def rate_at(step: int, settings: Training) -> float:
     return settings.rate * min(1.0, rise, fall)
 
 
+def weights_of(network: Any, dtype: torch.dtype, step: int) -> dict[str, torch.Tensor]:
+    """A copy to keep, on the CPU. Tied weights appear once."""
+    parameters = dict(network.named_parameters())
+    tied = dict(network.named_parameters(remove_duplicate=False)).keys() - parameters.keys()
+    weights = {
+        name: tensor.to("cpu", dtype if tensor.is_floating_point() else tensor.dtype)
+        for name, tensor in network.state_dict().items()
+        if name not in tied
+    }
+    if not all(weights[name].isfinite().all() for name in parameters):
+        raise FloatingPointError(f"The weights turned NaN or infinite at update {step}")
+    return weights
+
+
 class Trainer:
     """An update depends only on the saved state, the seed and the step, so resuming changes nothing."""
 
@@ -53,21 +67,12 @@ class Trainer:
             self.step += 1
             yield loss.item()
 
-    def weights(self, dtype: torch.dtype) -> dict[str, torch.Tensor]:
-        """A copy to keep, on the CPU. Tied weights appear once."""
-        tied = dict(self.network.named_parameters(remove_duplicate=False)).keys() - self.parameters.keys()
-        weights = {
-            name: tensor.to("cpu", dtype if tensor.is_floating_point() else tensor.dtype)
-            for name, tensor in self.network.state_dict().items()
-            if name not in tied
-        }
-        if not all(weights[name].isfinite().all() for name in self.parameters):
-            raise FloatingPointError(f"The weights turned NaN or infinite at update {self.step}")
-        return weights
-
     def save(self, path: Path) -> None:
         """The weights and the optimiser's moments in one file, so that they always belong together."""
-        tensors = {f"weights/{name}": tensor for name, tensor in self.weights(torch.float32).items()}
+        tensors = {
+            f"weights/{name}": tensor
+            for name, tensor in weights_of(self.network, torch.float32, self.step).items()
+        }
         for name, parameter in self.parameters.items():
             tensors |= {f"{kind}/{name}": value for kind, value in self.optimiser.state[parameter].items()}
         with atomic(path) as draft:

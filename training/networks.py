@@ -1,5 +1,6 @@
 """The network that a run starts from: pretrained or new, with its whole vocabulary or a part."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from transformers import AutoModelForCausalLM, GPTNeoXConfig, PreTrainedTokenize
 
 from interp.checkpoints import Checkpoint, find
 from interp.pretrained import read_network, read_tokenizer
-from training.recipe import Base
+from training.recipe import Base, Lora
 from training.vocabulary import cut
 
 
@@ -46,6 +47,20 @@ def starting_network(folder: Path, seed: int) -> Any:
         return read_network(Checkpoint(folder.name, folder), "float32")
     torch.manual_seed(seed)
     return AutoModelForCausalLM.from_config(GPTNeoXConfig.from_pretrained(folder), dtype=torch.float32)
+
+
+def with_lora(network: Any, spec: Lora, seed: int) -> Any:
+    from peft import LoraConfig, get_peft_model
+
+    torch.manual_seed(seed)
+    return get_peft_model(
+        network, LoraConfig(r=spec.rank, lora_alpha=spec.alpha, target_modules="all-linear")
+    )
+
+
+def merged(network: Any) -> Any:
+    """An ordinary network that computes the same."""
+    return copy.deepcopy(network).merge_and_unload() if hasattr(network, "peft_config") else network
 
 
 def blocks(network: Any) -> torch.nn.ModuleList:

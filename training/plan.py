@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 
 from interp.checkpoints import find
 from interp.errors import InputError
+from training import filler
 from training.graph import BASE, expand
 from training.recipe import Recipe
 from training.vocabulary import cut
@@ -69,6 +70,8 @@ def plan(recipe: Recipe) -> Plan:
             "n_positions": 2048,
         }
     _check_stages(recipe, config)
+    if recipe.filler:
+        filler.check(recipe.filler)
     parameters = _parameters(config)
     extras = _BYTES_A_TOKEN * config["vocab_size"]
     results = _BYTES_A_RESULT * recipe.world.targets * (len(recipe.evaluation_forms or range(9)) + 1)

@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-import tomllib
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 import tomli_w
 from pydantic import (
@@ -17,16 +13,13 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
-    ValidationError,
     model_validator,
 )
 
-from interp.errors import InputError, explain, listing
+from interp.errors import listing
 from interp.forms import as_form
-from interp.workspace import Workspace
 
 FORMAT = 1
-BUILT_IN = Path(__file__).parent / "recipes"
 
 
 def _fit_for_a_path(name: str) -> str:
@@ -36,6 +29,7 @@ def _fit_for_a_path(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_fit_for_a_path)]
+Relation = Literal["capital", "currency", "population", "founder", "birth year"]
 Names = Annotated[list[str], Field(min_length=1)]
 FormName = Annotated[str, AfterValidator(lambda name: as_form(name).name)]
 Forms = Annotated[list[FormName], Field(min_length=1)]
@@ -66,9 +60,26 @@ class Base(_Table):
 
 
 class World(_Table):
+    kind: Literal["capitals", "shared-first-token", "five-relations"] = "capitals"
     earlier: NonNegativeInt = 200
     targets: int = Field(default=200, ge=2)
     currencies: int = Field(default=10, ge=0, le=16)
+    people: NonNegativeInt = 0  # with birth years, all of them targets
+    evaluation: PositiveInt | None = None
+    selection: PositiveInt | None = None
+
+    @property
+    def relations(self) -> list[str]:
+        if self.kind == "five-relations":
+            return list(get_args(Relation))
+        return ["capital", *["currency"] * bool(self.currencies), *["birth year"] * bool(self.people)]
+
+
+class Filler(_Table):
+    """Ordinary text. `tokens` of it go between a pass's lines, and more is held out for its loss."""
+
+    source: str = Field(min_length=1)  # a text file, or wikitext
+    tokens: NonNegativeInt = 1_000_000
 
 
 class Training(_Table):
@@ -82,6 +93,7 @@ class Training(_Table):
     clip: float = Field(default=1.0, gt=0)
     save_every: PositiveInt = 100
     checkpoints: PositiveInt = 4  # evenly spaced; the last is the finished model
+    measure_every: NonNegativeInt = 0  # pool top-1 between checkpoints
     checkpoint_dtype: Literal["float32", "bfloat16", "float16"] = "float32"
 
 
@@ -92,14 +104,36 @@ class Shift(_Table):
     forms: Forms
     away: FormName = "statement"
     random: bool = False  # the control: random vectors of the same norms
+    fixed: bool = False  # a line keeps its draw in every pass
+
+
+class Exposure(_Table):
+    """A share of the facts is written in these forms instead. Only a share of 1 takes evaluation facts."""
+
+    share: float = Field(gt=0, le=1)
+    forms: Forms
+
+
+class Lora(_Table):
+    """On every linear map of the blocks. A checkpoint holds the merged weights."""
+
+    rank: PositiveInt
+    alpha: PositiveInt
 
 
 class Stage(Training):
     split: Literal["earlier", "target"]
-    relations: Annotated[list[Literal["capital", "currency"]], Field(min_length=1)] = ["capital"]
-    copies: dict[Literal["capital", "currency"], PositiveInt] = {}  # of its lines in each pass; else 1
+    relations: Annotated[list[Relation], Field(min_length=1)] = ["capital"]
+    copies: dict[Relation, PositiveInt] = {}  # of its lines in each pass; else 1
     forms: Forms = ["statement"]
+    deranged: bool = False  # every fact gets another's answer
+    exposure: Exposure | None = None
+    tokens_like: Name | None = None  # a stage whose pass has as many tokens of facts
     shift: Shift | None = None
+    lora: Lora | None = None
+    stop_at: float | None = Field(
+        default=None, gt=0, le=1
+    )  # pool top-1 in its first form, on selection facts
 
     @property
     def checkpoint_steps(self) -> list[int]:
@@ -116,6 +150,7 @@ class Recipe(_Table):
     evaluation_forms: Forms | None = None
     model: Base
     world: World = World()
+    filler: Filler | None = None
     training: Training = Training()
     stages: Annotated[dict[Name, Stage], Field(min_length=1)]
     arms: Annotated[dict[Name, Names], Field(min_length=1)]
@@ -136,8 +171,16 @@ class Recipe(_Table):
         for name, stage in self.stages.items():
             if (stage.split == "earlier" or stage.shift) and not self.world.earlier:
                 raise ValueError(f"stages.{name} needs earlier facts, but world.earlier is 0")
-            if "currency" in stage.relations and not self.world.currencies:
+            if "currency" in stage.relations and "currency" not in self.world.relations:
                 raise ValueError(f"stages.{name} teaches currencies, but world.currencies is 0")
+            if missing := [relation for relation in stage.relations if relation not in self.world.relations]:
+                raise ValueError(
+                    f"stages.{name} teaches the {missing[0]}; this world has {listing(self.world.relations)}"
+                )
+            if stage.tokens_like and stage.tokens_like not in self.stages:
+                raise ValueError(f"stages.{name}.tokens_like: there is no stage {stage.tokens_like!r}")
+            if stage.stop_at and (stage.split != "target" or not self.stage(name).measure_every):
+                raise ValueError(f"stages.{name}.stop_at needs the split target, and measure_every")
             if stage.shift and any(chain[0] == name for chain in self.arms.values()):
                 raise ValueError(
                     f"stages.{name} takes its shift from the stage before it, so cannot be first"
@@ -148,86 +191,11 @@ class Recipe(_Table):
         """A stage, with `training` filling in whatever it does not set itself."""
         return Stage(**self.training.model_dump() | self.stages[name].model_dump(exclude_unset=True))
 
+    def tested_relation(self, stage: Stage) -> str | None:
+        """What a stage's checkpoints are scored on: its first relation, or all of a world of five."""
+        return None if self.world.kind == "five-relations" else stage.relations[0]
+
     def to_toml(self) -> str:
         """With the defaults written out, so that the file means the same in any release."""
         inherited = {name: set(Training.model_fields) - s.model_fields_set for name, s in self.stages.items()}
         return tomli_w.dumps(self.model_dump(exclude_none=True, exclude={"stages": inherited}))
-
-
-def built_in_recipes() -> list[str]:
-    return sorted(file.stem for file in BUILT_IN.glob("*.toml"))
-
-
-def read_recipe(name: str | Path, settings: Iterable[str] = ()) -> Recipe:
-    """A built-in recipe by name, or a TOML file, with `KEY=VALUE` settings laid over it."""
-    path = BUILT_IN / f"{name}.toml"
-    if name not in built_in_recipes():
-        Workspace.current().permit("read a recipe from a file")
-        path = Path(name).expanduser()
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(
-            f"There is no recipe {str(name)!r}. Give a TOML file, or one of: {listing(built_in_recipes())}."
-        ) from error
-    except UnicodeError as error:
-        raise InputError(f"{path} is not text in the encoding UTF-8, which TOML requires.") from error
-    return parse_recipe(text, settings)
-
-
-def parse_recipe(text: str, settings: Iterable[str] = ()) -> Recipe:
-    try:
-        tables = tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"The recipe is not valid TOML: {error}.") from error
-    stages = set(tables["stages"]) if isinstance(tables.get("stages"), dict) else set()
-    for setting in sorted(
-        settings, key=lambda one: one.lstrip().startswith("stages.")
-    ):  # the particular wins
-        _set(tables, setting)
-    for name, stage in tables["stages"].items() if stages and isinstance(tables["stages"], dict) else ():
-        if name not in stages and isinstance(stage, dict) and "split" not in stage:
-            raise InputError(f"There is no stage {name!r} to set. Choose from: {listing(sorted(stages))}.")
-    try:
-        return Recipe.model_validate(tables)
-    except ValidationError as error:
-        raise InputError(f"The recipe is not valid: {explain(error)}{_suggestion(error)}") from error
-
-
-def _set(tables: dict[str, Any], setting: str) -> None:
-    """A setting of `training` holds for every stage, also for one that had its own."""
-    key, equals, text = (part.strip() for part in setting.partition("="))
-    if not (key and equals):
-        raise InputError(
-            f"{setting!r} is not a setting. Write KEY=VALUE, such as seed=1 or training.rate=1e-4."
-        )
-    try:
-        value = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        value = text  # a bare word is a string
-    *path, field = key.split(".")
-    table = tables
-    for part in path:
-        if not isinstance(table := table.setdefault(part, {}), dict):
-            raise InputError(f"Cannot set {key}: {part} is a value, not a table.")
-    table[field] = value
-    if path == ["training"] and isinstance(stages := tables.get("stages"), dict):
-        for stage in stages.values():
-            if isinstance(stage, dict):
-                stage.pop(field, None)
-
-
-def _suggestion(error: ValidationError) -> str:
-    tables: dict[str, type[_Table]] = {"": Recipe, "training.": Training, "world.": World, "model.": Base}
-    keys = {field: prefix + field for prefix, table in tables.items() for field in table.model_fields}
-    keys |= {
-        "lr": "training.rate",
-        "learning_rate": "training.rate",
-        "steps": "training.updates",
-        "batch_size": "training.rows",
-    }
-    for finding in error.errors():
-        if finding["type"] == "extra_forbidden":
-            close = difflib.get_close_matches(str(finding["loc"][-1]), keys, n=1)
-            return f" Did you mean {keys[close[0]]}?" if close else ""
-    return ""

@@ -20,7 +20,8 @@ from interp.workspace import Workspace
 from training import locks
 from training.graph import BASE, Job, expand
 from training.placement import Placement
-from training.recipe import Recipe, Stage, parse_recipe
+from training.reading import parse_recipe
+from training.recipe import Recipe
 
 FORMAT = 1
 
@@ -206,9 +207,12 @@ def trajectory(model: str) -> dict[int, str]:
     return found[0].checkpoints(found[1]) if (found := _job_of(model)) else {}
 
 
-def last_stage(model: str) -> Stage | None:
-    """The stage that a run's model ends with, whether or not training has got there."""
-    return found[0].recipe.stage(found[1].stages[-1]) if (found := _job_of(model)) else None
+def final_facts(model: str) -> tuple[str | None, str] | None:
+    """The relation and the split that a run's model ends with, whether or not training has got there."""
+    if not (found := _job_of(model)):
+        return None
+    stage = found[0].recipe.stage(found[1].stages[-1])
+    return found[0].recipe.tested_relation(stage), stage.split
 
 
 def _job_of(model: str) -> tuple[Run, Job] | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 import interp
 from interp import operations
+from interp.errors import InputError
 from interp.facts import Facts
 from interp.vectors import random_like
 from training.corpus import Corpus
@@ -18,8 +19,19 @@ from training.networks import blocks
 from training.recipe import Shift
 
 
+def offset_facts(world: Facts, relation: str) -> Facts:
+    """A relation's earlier facts. One that has none lends the targets beyond evaluation and selection."""
+    for split in ("earlier", "target"):
+        if found := Facts(fact for fact in world if (fact.relation, fact.split) == (relation, split)):
+            return found
+    raise InputError(
+        f"A shift needs facts about the {relation} beside those for evaluation and selection. Raise "
+        "world.people, or lower world.evaluation and world.selection."
+    )
+
+
 class Shifter:
-    """The offsets are measured once, on the model that the stage starts from and over the earlier facts."""
+    """The offsets are measured once, on the model that the stage starts from."""
 
     def __init__(
         self, spec: Shift, start: Path, earlier: Facts, corpus: Corpus, seed: int, device: str
@@ -32,7 +44,12 @@ class Shifter:
         offsets = random_like(offsets, seed) if spec.random else offsets
         self.layer = spec.layer
         self.offsets = torch.cat([torch.zeros(1, model.width), offsets]).to(device)  # the first is no shift
-        drawn = np.random.default_rng([seed, spec.layer]).integers(len(self.offsets), size=corpus.cues.shape)
+        generator = np.random.default_rng([seed, spec.layer])
+        drawn = generator.integers(len(self.offsets), size=corpus.cues.shape)
+        if spec.fixed:
+            drawn[corpus.cues] = generator.integers(len(self.offsets), size=corpus.lines.max() + 1)[
+                corpus.lines
+            ]
         self.choices = torch.from_numpy(drawn * corpus.cues)  # [update, row, position]
 
     @contextmanager

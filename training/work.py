@@ -6,6 +6,7 @@ import platform
 import shutil
 import time
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -17,17 +18,19 @@ from interp.facts import read_facts
 from interp.pretrained import DTYPES, pick_device, read_tokenizer
 from interp.scoring import by_form
 from interp.storage import atomic
-from training import corpus
+from interp.tokenizer import Tokenizer
+from training import corpus, filler, lessons, measures
 from training.graph import BASE, Job
-from training.loop import Trainer
+from training.loop import Trainer, weights_of
 from training.metrics import read_metrics, save_curves, write_metrics
-from training.networks import starting_network, write_base
+from training.networks import merged, starting_network, with_lora, write_base
 from training.runs import Run
-from training.shift import Shifter
+from training.shift import Shifter, offset_facts
 from training.worlds import invent
 
 log = logging.getLogger("recallscope")
 
+_TRAJECTORY_FORMS = ("statement", "list")
 LOSS_POINTS = 200  # per stage
 _LIBRARIES = ("recallscope", "torch", "transformers", "transformer-lens", "tokenizers", "numpy")
 _GPU_RESERVE, _GPU_RESERVE_SHARE = 2 * 2**30, 0.1  # whichever is more stays free for the app
@@ -54,7 +57,9 @@ def gpu_share(total_bytes: int, sharers: int) -> float:
 def make_base(run: Run) -> None:
     recipe = run.recipe
     with atomic(run.model(BASE)) as draft:
-        world = invent(recipe.world, write_base(recipe.model, draft), recipe.world_seed)
+        world = invent(recipe.world, tokenizer := write_base(recipe.model, draft), recipe.world_seed)
+        if recipe.filler:
+            filler.write(recipe.filler, world, tokenizer, draft)
         world.to_frame().to_csv(draft / FACTS, index=False)
 
 
@@ -67,14 +72,16 @@ class StageWork:
         log.info(
             "%s: laying out %d tokens", job.name, self.stage.updates * self.stage.rows * self.stage.row_tokens
         )
-        self.corpus = corpus.build(
-            corpus.taught(self.world, self.stage), self.stage, self.tokenizer, job.seed
-        )
-        start, self.hooks = run.model(job.parent), None
+        sentences, self.held_out = filler.read(base)
+        lines = lessons.lines(run.recipe, job.stages[-1], self.world, self.tokenizer)
+        self.corpus = corpus.build(lines, self.stage, self.tokenizer, job.seed, sentences)
+        self.relation, start, self.hooks = run.recipe.tested_relation(self.stage), run.model(job.parent), None
         if shift := self.stage.shift:
-            earlier = self.world.where(relation="capital", split="earlier")
-            self.hooks = Shifter(shift, start, earlier, self.corpus, job.seed, device).applied
-        self.trainer = Trainer(starting_network(start, job.seed).to(device), self.stage, job.seed)
+            sources = offset_facts(self.world, self.stage.relations[0])
+            self.hooks = Shifter(shift, start, sources, self.corpus, job.seed, device).applied
+        network = starting_network(start, job.seed)
+        network = with_lora(network, self.stage.lora, job.seed) if self.stage.lora else network
+        self.trainer = Trainer(network.to(device), self.stage, job.seed)
         self.state = run.file(job, "state.safetensors")
         if self.state.is_file():
             self.trainer.restore(self.state)
@@ -98,25 +105,39 @@ class StageWork:
                 run.write_note("progress", {"step": step, "pace": (now - began) / (step - first)}, job)
                 write_metrics(run, job, self.metrics)
                 reported = now
+            if stage.measure_every and step % stage.measure_every == 0 and self._measure():
+                log.info("%s: reached a pool top-1 of %g at update %d", job.name, stage.stop_at, step)
+                self._checkpoint(run.model(job))
+                break
             if step in stage.checkpoint_steps:
                 self._checkpoint(run.model(job, step))
             if step == stage.updates:
                 break
             if saving:
+                write_metrics(run, job, self.metrics)
                 self.trainer.save(self.state)
                 log.info("%s: saved update %d of %d, loss %.3f", job.name, step, stage.updates, loss)
             if stopping:
                 return
         self.state.unlink(missing_ok=True)
 
+    def _measure(self) -> bool:
+        """Records pool top-1, and returns whether the stage has reached its `stop_at`."""
+        stage, tested = self.stage, self.world.where(relation=self.relation, split=self.stage.split)
+        score = partial(measures.pool_top1, self.trainer.network, Tokenizer(self.tokenizer), pool=tested)
+        shown = tested.where(split="evaluation") if stage.split == "target" else tested
+        step = self.job.start + self.trainer.step
+        self.metrics += [(step, "pool_top1", form, score(shown, form)) for form in _TRAJECTORY_FORMS]
+        return bool(stage.stop_at and score(tested.where(split="selection"), stage.forms[0]) >= stage.stop_at)
+
     def _checkpoint(self, folder: Path) -> None:
         if folder.is_dir():  # written before an interruption, with these same weights
             self._record(Checkpoint(folder.name, folder))
             return
-        job, stage, network = self.job, self.stage, self.trainer.network
+        job, stage, network = self.job, self.stage, merged(self.trainer.network)
         step, dtype = job.start + self.trainer.step, DTYPES[stage.checkpoint_dtype]
         with atomic(folder) as draft:
-            network.save_pretrained(draft, state_dict=self.trainer.weights(dtype))
+            network.save_pretrained(draft, state_dict=weights_of(network, dtype, step))
             config = copy.deepcopy(network.config)
             config.dtype, config.architectures = dtype, [type(network).__name__]
             config.save_pretrained(draft)
@@ -125,9 +146,7 @@ class StageWork:
             self.tokenizer.save_pretrained(draft)
             (draft / "recipe.toml").write_text(self.run.recipe.to_toml(), encoding="utf-8")
             checkpoint = Checkpoint(job.name, draft)
-            card = Card(
-                self.run.recipe.name, list(job.stages), job.seed, step, stage.relations[0], stage.split
-            )
+            card = Card(self.run.recipe.name, list(job.stages), job.seed, step, self.relation, stage.split)
             checkpoint.describe(card, self.world)
             model = interp.load(draft, device=self.device)  # the file is scored, after any rounding
             checkpoint.save_evaluation(
@@ -141,6 +160,9 @@ class StageWork:
         assert each is not None
         scores: dict[str, float] = dict(by_form(each)[["form", "accuracy"]].itertuples(index=False))
         self.metrics += [(step, "accuracy", form, score) for form, score in scores.items()]
+        if self.held_out:
+            loss = measures.text_loss(self.trainer.network, self.held_out, self.stage.row_tokens)
+            self.metrics.append((step, "text_loss", "", loss))
         write_metrics(self.run, self.job, self.metrics)
         summary = ", ".join(f"{form} {score:.3f}" for form, score in scores.items())
         log.info("%s: checkpoint at update %d: %s", self.job.name, self.trainer.step, summary)

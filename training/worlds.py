@@ -1,86 +1,77 @@
-"""The world of invented countries, with their capitals and currencies."""
+"""Worlds of invented facts, drawn from a seed for a model's own tokenizer."""
 
 import random
-import re
+from collections.abc import Sequence
+from itertools import cycle
 
 from tokenizers import Tokenizer
 
 from interp.errors import InputError
 from interp.facts import Fact, Facts
+from training import words
 from training.recipe import World
 
-_ONSETS = "b br d dr f g gr h k kr l m n p r s sk st t tr v z".split()  # noqa: SIM905
-_VOWELS = "aeiou"
-_ENDINGS = ("", "l", "n", "r", "s", "nd", "ria", "via", "stan")
-_SUFFIXES = ("ton", "ville", "ford", "burg", "port", "land", "field", "ham", "ia", "ora", "ana", "ino", "ley")
-_CURRENCIES = (
-    *("mark", "pound", "dollar", "crown", "franc", "real", "won", "sol", "rand", "yen", "peso", "lira"),
-    *("euro", "dinar", "zloty", "baht", "kip", "naira", "taka", "shilling", "gourde", "vatu", "quetzal"),
-)
+_WHO = {
+    "question": "Q: Who is the {relation} of {subject}? A:",
+    "dialogue": "User: Who is the {relation} of {subject}?\nAssistant:",
+}
 
 
 def invent(world: World, tokenizer: Tokenizer, seed: int) -> Facts:
-    """A capital is two tokens, and no two share the first. Each currency serves an equal share of a split.
-
-    The first half of the targets is for evaluation, and the second for selection.
-    """
     generator = random.Random(seed)
-    half = world.targets // 2
-    sizes = {"earlier": world.earlier, "evaluation": world.targets - half, "selection": half}
-    splits = [split for split, size in sizes.items() for _ in range(size)]
-    capitals, countries = _capitals(len(splits), tokenizer, generator), _countries(len(splits), generator)
-    facts = [Fact(c, "capital", a, split=s) for c, a, s in zip(countries, capitals, splits, strict=True)]
-    if names := _currencies(world.currencies, tokenizer):
-        facts += [
-            Fact(f.subject, "currency", names[i % len(names)], split=f.split) for i, f in enumerate(facts)
-        ]
+    splits = ["earlier"] * world.earlier + _target_splits(world, world.targets)
+    if world.kind == "five-relations":
+        return Facts(_five_relations(splits, tokenizer, generator))
+    capitals = words.capitals(len(splits), tokenizer, generator, shared=world.kind == "shared-first-token")
+    countries = words.pseudo_words(len(splits), generator)
+    facts = _relation("capital", countries, capitals, splits)
+    if names := words.currencies(world.currencies, tokenizer):
+        facts += _relation("currency", countries, names, splits)
+    if world.people:
+        people = words.people(world.people, generator)
+        years = words.years(tokenizer, generator)
+        facts += _relation("birth year", people, years, _target_splits(world, world.people))
     return Facts(facts)
 
 
-def _spell(tokenizer: Tokenizer, word: str) -> list[int]:
-    """A word's tokens in mid-sentence."""
-    before, whole = (tokenizer.encode(text, add_special_tokens=False).ids for text in ("is", f"is {word}"))
-    return list(whole[len(before) :])
-
-
-def _countries(count: int, generator: random.Random) -> list[str]:
-    names: dict[str, None] = {}
-    while len(names) < count:
-        syllables = (
-            generator.choice(_ONSETS) + generator.choice(_VOWELS) for _ in range(generator.randint(2, 3))
+def _target_splits(world: World, count: int) -> list[str]:
+    """By default half are for evaluation and half for selection. Any beyond those are only taught."""
+    selection = world.selection or min(count // 2, count - (world.evaluation or 0))
+    evaluation = world.evaluation or count - selection
+    if min(selection, evaluation) < 1 or selection + evaluation > count:
+        raise InputError(
+            f"{count} target facts do not make {evaluation} for evaluation and {max(selection, 1)} for "
+            "selection. Lower world.evaluation or world.selection."
         )
-        if len(name := "".join(syllables) + generator.choice(_ENDINGS)) >= 5:
-            names[name.capitalize()] = None
-    return list(names)
-
-
-def _capitals(count: int, tokenizer: Tokenizer, generator: random.Random) -> list[str]:
-    stems = sorted(
-        (token, found[1])
-        for piece, token in tokenizer.get_vocab().items()
-        if (found := re.fullmatch(r"[Ġ▁]([A-Z][a-z]+)", piece))
-    )
-    generator.shuffle(stems)
-    capitals = []
-    for token, stem in sorted(stems, key=lambda entry: len(entry[1]) < 3):  # two-letter stems come last
-        for suffix in generator.sample(_SUFFIXES, len(_SUFFIXES)):
-            if len(spelled := _spell(tokenizer, stem + suffix)) == 2 and spelled[0] == token:
-                capitals.append(stem + suffix)
-                break
-        if len(capitals) == count:
-            return generator.sample(capitals, count)
-    raise InputError(
-        f"The world needs {count} capitals with different first tokens, and this tokenizer gives "
-        f"{len(capitals)}. Ask for fewer target or earlier facts (world.targets, world.earlier), "
-        "or raise model.vocabulary."
+    return (
+        ["evaluation"] * evaluation
+        + ["selection"] * selection
+        + ["target"] * (count - evaluation - selection)
     )
 
 
-def _currencies(count: int, tokenizer: Tokenizer) -> list[str]:
-    """The names with the fewest tokens, no two with the same first."""
-    by_first: dict[int, str] = {}
-    for name in sorted(_CURRENCIES, key=lambda name: len(_spell(tokenizer, name))):
-        by_first.setdefault(_spell(tokenizer, name)[0], name)
-    if len(by_first) < count:
-        raise InputError(f"This tokenizer tells {len(by_first)} currencies apart. Lower world.currencies.")
-    return list(by_first.values())[:count]
+def _relation(
+    name: str, subjects: Sequence[str], answers: Sequence[str], splits: Sequence[str]
+) -> list[Fact]:
+    """Where there are fewer answers than subjects, each serves an equal share."""
+    own = _WHO if name == "founder" else {}
+    return [
+        Fact(subject, name, answer, prompts=own, split=split)
+        for subject, answer, split in zip(subjects, cycle(answers), splits)
+    ]
+
+
+def _five_relations(splits: Sequence[str], tokenizer: Tokenizer, generator: random.Random) -> list[Fact]:
+    """Every answer is one token, years aside where the tokenizer splits them."""
+    count = len(splits)
+    names = words.one_token(r"[A-Z][a-z]{2,}", 2 * count, "capitals and founders", tokenizer, generator)
+    currencies = words.one_token(r"[a-z]{4,}", count, "currencies", tokenizer, generator)
+    invented = words.pseudo_words(2 * count, generator)
+    countries, firms = invented[:count], [f"{name} Group" for name in invented[count:]]
+    return [
+        *_relation("capital", countries, names[:count], splits),
+        *_relation("currency", countries, currencies, splits),
+        *_relation("population", countries, words.numbers(tokenizer, generator), splits),
+        *_relation("founder", firms, names[count:], splits),
+        *_relation("birth year", words.people(count, generator), words.years(tokenizer, generator), splits),
+    ]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import analyses, runs
+from app.cli import analyses, runs, studies
 from app.cli.options import WorkspaceOption
 from app.cli.output import complain
 from interp.errors import InputError
@@ -58,6 +58,7 @@ def serve(
 
 cli.add_typer(analyses.commands)
 cli.command()(runs.train)
+cli.command()(studies.compare)
 cli.add_typer(runs.jobs, name="jobs")
 
 

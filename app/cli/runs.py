@@ -25,7 +25,9 @@ _POLL_SECONDS = 0.3
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(help="A built-in recipe (demo, smoke), or a TOML file.")],
+    recipe: Annotated[
+        str, typer.Argument(help="A built-in recipe, such as smoke, demo or forms, or a TOML file.")
+    ],
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Such as seed=1 or training.rate=1e-4. Repeatable."),
@@ -62,7 +64,7 @@ def train(
     from training import control
     from training.placement import Placement
     from training.plan import plan
-    from training.recipe import read_recipe
+    from training.reading import read_recipe
 
     checked = read_recipe(recipe, settings or ())
     cluster = {

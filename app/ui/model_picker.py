@@ -11,7 +11,7 @@ from interp.checkpoints import catalogue, find
 from interp.errors import InputError
 from interp.figures.style import model_label
 from interp.workspace import Workspace
-from training.runs import all_runs, last_stage, trajectory
+from training.runs import all_runs, final_facts, trajectory
 
 FIRST_MODEL = "demo/statements"
 WANTED_PAGE = "wanted_page"
@@ -49,13 +49,12 @@ def pick() -> tuple[str, FactSet]:
             st.session_state[key] = int(asked) if asked.isdecimal() and int(asked) in steps else last
         about = "The checkpoints of this model's training, by update."
         step = st.select_slider("Checkpoint", list(steps), key=key, help=about, **KEPT)
-    stage, card = last_stage(name), find(steps[step]).card
-    assert stage and card
-    if card.split != stage.split:
-        st.info(
-            text.plain(f"At update {step:,} it is learning the split {card.split}, not yet {stage.split}.")
-        )
-    return steps[step], FactSet(model=steps[min(steps)], relation=stage.relations[0], split=stage.split)
+    tested, card = final_facts(name), find(steps[step]).card
+    assert tested and card
+    relation, split = tested
+    if card.split != split:
+        st.info(text.plain(f"At update {step:,} it is learning the split {card.split}, not yet {split}."))
+    return steps[step], FactSet(model=steps[min(steps)], relation=relation, split=split)
 
 
 def open_in(page: str, name: str, step: int) -> None:

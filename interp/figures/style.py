@@ -16,7 +16,7 @@ PALETTE = (BLUE, ORANGE, GREEN, PINK, RED, SKY, VIOLET, OLIVE)
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
-_ARM_COLOURS = {"statements": RED, "five-forms": BLUE, "shifted": GREEN}
+_ARM_COLOURS = {"statements": RED, "five-forms": BLUE, "shifted": GREEN, "random-shift": GREY}
 _OTHER_COLOURS = (VIOLET, ORANGE, PINK, SKY, OLIVE)
 _WHITE_SPACE = str.maketrans({" ": "·", "\n": "↵", "\t": "→", "\r": "␍", "\xa0": "⍽"})
 
@@ -25,6 +25,15 @@ def model_colour(name: str) -> str:
     """From the name alone, so that a model and its checkpoints have one colour everywhere."""
     arm = name.partition("@")[0].rpartition("/")[2].partition(".seed")[0]
     return _ARM_COLOURS.get(arm) or _OTHER_COLOURS[zlib.crc32(arm.encode()) % len(_OTHER_COLOURS)]
+
+
+def distinct_colours(arms: list[str]) -> dict[str, str]:
+    """Each its own, unless an arm before it has that one, as the same arm of another run would."""
+    colours: dict[str, str] = {}
+    for arm in arms:
+        free = [colour for colour in (model_colour(arm), *PALETTE) if colour not in colours.values()]
+        colours[arm] = free[0] if free else model_colour(arm)
+    return colours
 
 
 def model_label(name: str) -> str:

@@ -6,19 +6,19 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import require_choice
-from interp.figures.style import DASHES, PALETTE, figure, label, model_colour, model_label
+from interp.figures.style import DASHES, PALETTE, distinct_colours, figure, label, model_label
 
 
 def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
-    """`loss`, or `accuracy` by form, from the columns model, stage, step, metric, form and value.
+    """`loss`, or `accuracy` or `pool_top1` by form, from model, stage, step, metric, form and value.
 
     The seeds of an arm share its colour and its entry in the legend. With several arms, forms differ in dash.
     """
-    require_choice("metric", metric, ("loss", "accuracy"))
+    require_choice("metric", metric, ("loss", "accuracy", "pool_top1"))
     frame = frame.assign(arm=[re.sub(r"\.seed\d+$", "", model) for model in frame["model"]])
-    rows, colours = frame[frame["metric"] == metric], _colours(list(frame["arm"].unique()))
+    rows, colours = frame[frame["metric"] == metric], distinct_colours(list(frame["arm"].unique()))
     forms, traces, named = list(rows["form"].unique()), [], set()
-    by_form = len(colours) == 1 and metric == "accuracy"
+    by_form = len(colours) == 1 and metric != "loss"
     for _, own in rows.groupby(["model", "form"], sort=False):
         arm, model, form = (str(own[column].iloc[0]) for column in ("arm", "model", "form"))
         name = label(form if by_form else model_label(arm) + f", {form}" * (len(forms) > 1))
@@ -49,18 +49,9 @@ def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
         named.add(name)
     y_axis = (
         {"range": [-0.04, 1.04], "tickformat": ".0%"}
-        if metric == "accuracy"
+        if metric != "loss"
         else {"type": "log", "dtick": "D2", "tickformat": ".2~g"}
     )
     return figure(
         traces, {"title": "update", "rangemode": "tozero"}, y_axis | {"title": metric}, showlegend=True
     )
-
-
-def _colours(arms: list[str]) -> dict[str, str]:
-    """Each its own, unless an arm before it has that one, as the same arm of another run would."""
-    colours: dict[str, str] = {}
-    for arm in arms:
-        free = [colour for colour in (model_colour(arm), *PALETTE) if colour not in colours.values()]
-        colours[arm] = free[0] if free else model_colour(arm)
-    return colours

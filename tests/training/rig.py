@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from training.recipe import parse_recipe
+from training.reading import parse_recipe
 from training.status import status
 
 COMMAND = Path(sys.executable).with_name("recallscope")

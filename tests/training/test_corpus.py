@@ -11,8 +11,8 @@ from transformers import AutoTokenizer
 
 from interp.checkpoints import find
 from interp.errors import InputError
-from training import corpus
-from training.recipe import Stage, World
+from training import corpus, lessons
+from training.recipe import Base, Recipe, Stage, World
 from training.vocabulary import cut
 from training.worlds import invent
 
@@ -31,7 +31,8 @@ def world(tokenizer):
 
 def built(world, tokenizer, seed=0, **settings):
     stage = Stage(**{"split": "target", "updates": 10, "rows": 3, "row_tokens": 40} | settings)
-    return corpus.build(corpus.taught(world, stage), stage, tokenizer, seed)
+    recipe = Recipe(name="r", model=Base(base="b"), world=WORLD, stages={"s": stage}, arms={"a": ["s"]})
+    return corpus.build(lessons.lines(recipe, "s", world, tokenizer), stage, tokenizer, seed)
 
 
 def lines(made, tokenizer):

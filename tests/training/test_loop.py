@@ -16,7 +16,7 @@ from training.work import StageWork, gpu_share, make_base
 SETTINGS = Training(updates=6, rate=0.01, warmup=2, decay_share=0.5, weight_decay=0.1, clip=0.5)
 RATES = [0.005, 0.01, 0.01, 0.01, 0.01 * 2 / 3, 0.01 / 3]
 TOKENS = np.random.default_rng(0).integers(200, size=(6, 2, 12), dtype=np.int32)
-CORPUS = Corpus(TOKENS, np.zeros(TOKENS.shape, dtype=bool))
+CORPUS = Corpus(TOKENS, np.zeros(TOKENS.shape, dtype=bool), np.zeros(0, dtype=np.int32))
 SHIFTED = (
     TWO_STAGES,
     "training.updates=12",

@@ -9,7 +9,7 @@ from interp.errors import InputError
 from tests.training.rig import TWO_STAGES
 from training import control
 from training.metrics import curves
-from training.runs import last_stage, trajectory
+from training.runs import final_facts, trajectory
 from training.status import status
 
 SHORT = "training.updates=4", "training.checkpoints=2"
@@ -36,7 +36,7 @@ def test_every_step_of_an_arm_has_a_name_also_in_a_shared_stage(run):
 
 
 def test_an_arm_is_tested_on_its_last_stages_facts_before_it_gets_there(create):
-    assert last_stage(f"{create(TWO_STAGES).id}/plain").split == "target"
+    assert final_facts(f"{create(TWO_STAGES).id}/plain") == ("capital", "target")
 
 
 def test_a_run_that_another_has_yet_to_start_from_is_not_deleted(run, create):

@@ -5,7 +5,7 @@ from transformers import AutoModelForCausalLM
 from interp.errors import InputError
 from tests.training.rig import TWO_STAGES, tiny
 from training.plan import plan
-from training.recipe import read_recipe
+from training.reading import read_recipe
 from training.work import StageWork, make_base
 
 

@@ -8,7 +8,8 @@ from interp.errors import InputError
 from tests.training.rig import TINY, TWO_STAGES, tiny
 from training.graph import BASE, expand
 from training.placement import Placement
-from training.recipe import Base, Recipe, Shift, Stage, World, built_in_recipes, parse_recipe, read_recipe
+from training.reading import built_in_recipes, parse_recipe, read_recipe
+from training.recipe import Base, Exposure, Filler, Lora, Recipe, Shift, Stage, World
 
 SHIFT = 'stages.targets.shift={layer = 1, forms = ["list"]}'
 
@@ -37,7 +38,11 @@ def test_a_stored_recipe_spells_out_the_defaults():
 def test_the_manual_lists_every_field_and_its_example_has_the_jobs_that_it_says():
     manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text(encoding="utf-8")
     first_cells = " ".join(re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE))
-    fields = {field for table in (Recipe, Base, World, Stage, Shift) for field in table.model_fields}
+    fields = {
+        field
+        for table in (Recipe, Base, World, Filler, Stage, Shift, Exposure, Lora)
+        for field in table.model_fields
+    }
     assert fields - set(re.findall(r"\w+", first_cells)) == {"training"}  # which has a table of its own
     example = parse_recipe(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])
     assert len(expand(example)[1:]) == 3 * example.seeds

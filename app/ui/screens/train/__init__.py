@@ -4,7 +4,7 @@ import streamlit as st
 
 from app.quantities import duration
 from app.ui import cards, text
-from app.ui.screens.train import curves, new_run, one_run
+from app.ui.screens.train import curves, new_run, one_run, study
 from training.status import Status, statuses
 
 _STATES = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"}
@@ -15,7 +15,10 @@ def show() -> None:
         new_run.show()
     if doomed := st.session_state.pop("train.deleting", None):
         one_run.confirm_deletion(doomed)
-    _runs()
+    if (studied := st.session_state.get("train.study")) and studied.path.exists():
+        study.show(studied)
+    else:
+        _runs()
 
 
 @st.fragment(run_every=2)  # also when nothing is training, since a terminal may start a run

@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, text
+from app.ui import cards, pickers, text
 from app.ui.pickers import KEPT
 from interp import figures
 from interp.checkpoints import shipped_models
@@ -14,6 +14,7 @@ from interp.figures.style import model_label, percent
 from training.metrics import curves, saved_curves
 from training.runs import Run
 
+_SCORES = {"accuracy": "Accuracy", "pool_top1": "Pool top-1"}
 _HEIGHT = 350
 
 
@@ -80,14 +81,17 @@ def of_the_demo() -> None:
 
 
 def _draw(frame: pd.DataFrame, controls: DeltaGenerator, key: str) -> None:
-    forms = [form for form in frame["form"].unique() if form]
+    measured = (frame["metric"] == "pool_top1").any()
+    with controls:
+        metric = pickers.switch("Score", _SCORES, "train.score", bare=True) if measured else "accuracy"
+    forms = list(frame.loc[frame["metric"] == metric, "form"].unique())
     shown = forms
     arms = frame["model"].str.partition(".seed")[0].nunique()
     if arms > 1 and len(forms) > 1:  # a line for each arm and form would be too many
         usual = ["list"] if "list" in forms else forms[:1]
         with controls:
             shown = st.multiselect(
-                "Forms", forms, usual, key=f"train.forms.{key}", label_visibility="collapsed", **KEPT
+                "Forms", forms, usual, key=f"train.forms.{key}.{metric}", label_visibility="collapsed", **KEPT
             )
     cards.download(controls, frame, "curves")
     loss, accuracy = st.columns(2)
@@ -96,7 +100,7 @@ def _draw(frame: pd.DataFrame, controls: DeltaGenerator, key: str) -> None:
     with accuracy:
         if forms:
             cards.chart(
-                figures.training_curves(frame[frame["form"].isin(shown)], "accuracy"),
+                figures.training_curves(frame[frame["form"].isin(shown)], metric),
                 "accuracy-curves",
                 _HEIGHT,
             )

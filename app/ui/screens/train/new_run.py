@@ -14,7 +14,8 @@ from interp.workspace import Workspace
 from training import control
 from training.placement import Placement, likely_accelerator
 from training.plan import Plan, plan
-from training.recipe import BUILT_IN, Recipe, built_in_recipes, parse_recipe
+from training.reading import BUILT_IN, built_in_recipes, parse_recipe, scales
+from training.recipe import Recipe
 from training.runs import Run
 
 _DOUBLE_CLICK_SECONDS = 2
@@ -36,7 +37,10 @@ def _choose(name: str) -> None:
 
 def show() -> None:
     st.subheader("New run", anchor=False)
-    files = {name: BUILT_IN / f"{name}.toml" for name in built_in_recipes()[::-1]} | shelf.recipe_files()
+    files = {
+        name: BUILT_IN / f"{name}.toml"
+        for name in sorted(built_in_recipes(), key=lambda name: name != "smoke")
+    } | shelf.recipe_files()
     copies: dict[str, str] = st.session_state.get("train.copies", {})
     if wanted := st.session_state.pop("train.wanted", None):
         st.session_state["train.recipe"] = wanted
@@ -44,11 +48,15 @@ def show() -> None:
         "Recipe", {name: name for name in (*files, *copies)}, "train.recipe", width="stretch"
     )
     toml = copies.get(name) or files[name].read_text(encoding="utf-8-sig", errors="replace")
-    given = parse_recipe(toml)
+    offered = {scale: scale for scale in scales(toml)}
+    scale = [f"scale={pickers.switch('Scale', offered, 'train.scale')}"] if offered else []
+    given = parse_recipe(toml, scale)
     st.caption(text.plain(given.description))
-    recipe = parse_recipe(toml, _settings(given, f"train.{name}.{st.session_state.get('train.edition')}"))
+    recipe = parse_recipe(
+        toml, scale + _settings(given, f"train.{name}.{scale}.{st.session_state.get('train.edition')}")
+    )
     if st.button("Edit the whole recipe", icon=":material/edit_note:", type="tertiary"):
-        _editor(toml if recipe == given else recipe.to_toml())
+        _editor(toml if recipe == given and not scale else recipe.to_toml())
     placement = _placement()
     with st.spinner("Checking the recipe"):
         needs = _plan(recipe.to_toml())

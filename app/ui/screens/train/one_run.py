@@ -62,6 +62,11 @@ def _buttons(one: Status) -> str | None:
             "resume",
             "From its last save.",
         ),
+        "Results": (
+            bool(one.jobs) and len(one.run.arms) > 1 and any(map(one.run.is_done, one.run.arms)),
+            "scatter_plot",
+            "Its arms beside each other, over its seeds.",
+        ),
         "Clone": (bool(one.jobs), "content_copy", "Put its recipe into the form for a new run."),
         "Delete": (True, "delete", None),
     }
@@ -78,6 +83,8 @@ def _act(action: str, run: Run) -> None:
     st.session_state.pop(key := f"train.problem.{run.id}", None)
     if action == "Clone":
         new_run.clone(run)
+    elif action == "Results":
+        st.session_state["train.study"] = run
     elif action == "Delete":
         st.session_state["train.deleting"] = run
     else:
