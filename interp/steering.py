@@ -38,10 +38,10 @@ def direction(
 ) -> Direction:
     """The mean context state of `toward` less that of `away`: two forms of the facts, or two prompt lists."""
     (site,) = model.sites("residual", [layer])
-    return _directions(model, Facts(facts or ()), toward, away, [site.layer], interventions)[0]
+    return directions(model, Facts(facts or ()), toward, away, [site.layer], interventions)[0]
 
 
-def _directions(
+def directions(
     model: Model, facts: Facts, toward: Side, away: Side, layers: Sequence[int], stack: Sequence[Intervention]
 ) -> list[Direction]:
     means, names, subjects = [], [], tuple[str, ...]()
@@ -99,12 +99,10 @@ def steer(
     if saved and toward is None and away is None:
         contrasts = [replace(saved, layer=layer) for layer in swept]
     elif not saved and toward is not None and away is not None:
-        contrasts = _directions(model, selection, toward, away, swept, interventions)
+        contrasts = directions(model, selection, toward, away, swept, interventions)
     else:
         raise InputError("Give either both sides of a direction (--toward and --away), or a saved one.")
-    strengths = list(dict.fromkeys(map(float, strengths)))
-    if not strengths or not all(map(math.isfinite, strengths)):
-        raise InputError("Give at least one strength, each a finite number such as 0.5, 1 or -2.")
+    strengths = as_strengths(strengths)
     moves = [
         (u.layer, strength, name, u.add(strength, position=position))
         if operation == "add"
@@ -146,6 +144,13 @@ def steer(
     frame = stamp(score(scored), model, [*interventions, moves[0][3]])
     frame.attrs |= {"interventions": list(map(str, interventions)), "fitted_on": len(contrasts[0].subjects)}
     return frame if each else _summarise(frame, score(selection))
+
+
+def as_strengths(given: Iterable[float]) -> list[float]:
+    strengths = list(dict.fromkeys(map(float, given)))
+    if not strengths or not all(map(math.isfinite, strengths)):
+        raise InputError("Give at least one strength, each a finite number such as 0.5, 1 or -2.")
+    return strengths
 
 
 def _control(contrast: Direction, seed: int) -> Direction:
