@@ -23,10 +23,11 @@ from interp.workspace import Workspace, shipped
 # Each is the name of a function of `interp`.
 Analysis: TypeAlias = Literal[
     "evaluate", "patch", "steer", "direction", "similarity", "probe",
+    "restore", "affine_map", "form_matrix", "state_map", "cka", "shared_suffix",
     "patch_pairs", "inspect_cell", "align", "complete", "logit_lens",
 ]  # fmt: skip
-_SCORED = ("evaluate", "patch", "steer")
-_OVER_FACTS = (*_SCORED, "direction", "similarity", "probe")
+_SCORED = ("evaluate", "patch", "steer", "restore", "shared_suffix")
+_OVER_FACTS = (*_SCORED, "direction", "affine_map", "similarity", "probe", "form_matrix", "state_map", "cka")
 
 
 class _Value(BaseModel):
@@ -134,6 +135,8 @@ class View(_Value):
         if self.analysis == "direction":  # fitted as `steer` fits it, so that it can be scored on the rest
             arguments["facts"] = arguments["facts"].halves(arguments.pop("seed", 0))[0]
             return pd.DataFrame([asdict(analyse(model, **arguments))])
+        if self.analysis == "affine_map":
+            return pd.DataFrame([analyse(model, **arguments).model_dump(exclude_none=True)])
         return cast(pd.DataFrame, analyse(model, **arguments))
 
 
@@ -142,3 +145,8 @@ def as_direction(frame: pd.DataFrame) -> Direction:
     row = {str(name): value for name, value in frame.to_dict("records")[0].items()}
     row |= {"vector": tuple(row["vector"]), "subjects": tuple(row["subjects"])}
     return Direction(**row)
+
+
+def as_intervention(frame: pd.DataFrame) -> Intervention:
+    """From the one row that the view of an `affine_map` gives."""
+    return Intervention(**{str(name): value for name, value in frame.to_dict("records")[0].items()})

@@ -23,6 +23,7 @@ from app.cli.options import (
     scoped,
 )
 from app.cli.output import say, show, watched
+from interp.conditions import AWAY, CONDITION_NAMES, TOWARD
 from interp.errors import InputError
 
 if TYPE_CHECKING:
@@ -254,6 +255,53 @@ def steer(
         path = shelf.keep_direction(as_direction(_result(scope.view("direction", **sides, layer=best))), save)
         say(f"Saved the direction at layer {best} as {path.stem}: {path}")
     _print(frame, json)
+
+
+@commands.command()
+@scoped
+def restore(
+    scope: Scope,
+    form: Annotated[str, Option(help=f"The form that fails. {_FORM}")],
+    from_: Annotated[str, Option("--from", help="The form that works.")] = "statement",
+    condition: Annotated[
+        list[str] | None, Option(help=f"{', '.join(CONDITION_NAMES)}. Repeatable; by default all.")
+    ] = None,
+    layer: Annotated[
+        list[int] | None,
+        Option(
+            help="A layer to choose from. Repeatable; by default the paper's, scaled to the model's depth."
+        ),
+    ] = None,
+    strength: Annotated[
+        list[float] | None,
+        Option(help="A strength to choose from, in the restoring vector's norms. Repeatable."),
+    ] = None,
+    toward: Annotated[str, Option(help="The form that the fact-independent direction points to.")] = TOWARD,
+    away: Annotated[str, Option(help="The form that it points away from.")] = AWAY,
+    source_model: Annotated[
+        str | None, Option(help="For `transferred`, build that direction in this model of the same width.")
+    ] = None,
+    match: Match = None,
+    seed: Seed = 0,
+    each: Each = False,
+    json: Json = False,
+) -> None:
+    """Restore a form by one vector or one affine map, beside the controls."""
+    view = scope.view(
+        "restore",
+        form=form,
+        source_form=from_,
+        conditions=[*condition, *["transferred"] * bool(source_model)] if condition else None,
+        layers=layer,
+        strengths=strength,
+        toward=toward,
+        away=away,
+        source_model=source_model,
+        match=match,
+        seed=seed,
+        each=each,
+    )
+    _print(_result(view), json, ["selection_accuracy", "norm", *["cosine"] * each])
 
 
 @commands.command()

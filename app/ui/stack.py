@@ -29,6 +29,7 @@ class Entry:
     intervention: Intervention
     direction: Direction | None = None
     strength: float = 1.0
+    name: str = ""  # of a map
     key: str = field(default_factory=lambda: uuid4().hex, compare=False)
 
     @classmethod
@@ -38,10 +39,12 @@ class Entry:
         return cls(direction.project_out(position=position), direction)
 
     def __str__(self) -> str:
+        place = str(self.intervention).rpartition(", ")[2]
+        if self.name:
+            return f"{self.name} at layer {self.intervention.layer}, {place}"
         if not (u := self.direction):
             return str(self.intervention)
-        action = f"add {self.strength:g} ×" if self.intervention.operation == "add" else "project out"
-        place = str(self.intervention).rpartition(", ")[2]
+        action = f"add {self.strength:.3g} ×" if self.intervention.operation == "add" else "project out"
         return f"{action} ({u.toward} − {u.away}) at layer {u.layer}, {place}"
 
 
@@ -84,7 +87,8 @@ def _dialog(scope: Scope, old: Entry | None) -> None:
     with cards.guard("dialog"):
         model = waiting.model(scope)
         was = old.intervention if old else ablate("mean", layer=max(1, model.layers // 2), component="mlp")
-        operation = _select("What", _OPERATIONS, was.operation, glossary.ABLATION)
+        operations = _OPERATIONS | ({"map": "Apply this map"} if was.operation == "map" else {})
+        operation = _select("What", operations, was.operation, glossary.ABLATION)
         numbered = isinstance(was.position, int)
         position = _select("At", _POSITIONS, "index" if numbered else was.position, glossary.POSITION)
         if position == "index":
@@ -93,6 +97,9 @@ def _dialog(scope: Scope, old: Entry | None) -> None:
             )
         if operation in ("add", "project_out"):
             new = _direction(old, operation, position)
+        elif old and operation == "map":
+            layer = st.number_input("Layer", value=was.layer, help=glossary.LAYER)
+            new = replace(old, intervention=was.model_copy(update={"layer": layer, "position": position}))
         else:
             new = Entry(ablate(operation, position=position, **_site(was, model.layers, model.heads)))
         model.sites(new.intervention.component, [new.intervention.layer], new.intervention.head)

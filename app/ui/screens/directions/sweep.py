@@ -1,4 +1,4 @@
-"""Directions: does one vector, the same for every fact, decide whether they come out?"""
+"""One direction over layers and strengths, beside a random one."""
 
 from dataclasses import replace
 from typing import Any
@@ -25,9 +25,8 @@ _EXAMPLES = {
 }
 
 
-def show(scope: Scope) -> None:
-    top = st.empty()
-    view = _request(scope)
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    view = _request(scope, controls)
     adding = view.arguments["operation"] == "add"
     frame = waiting.result(view, "Steering")
     best = frame.iloc[int(frame["chosen"].argmax())]
@@ -66,8 +65,8 @@ def _choose(spot: clicking.Spot) -> None:
         st.session_state["steer.strength"] = float(strength)
 
 
-def _request(scope: Scope) -> View:
-    facts, controls, sides = scope.facts.read(), pickers.row(), dict[str, Any]()
+def _request(scope: Scope, controls: DeltaGenerator) -> View:
+    facts, sides = scope.facts.read(), dict[str, Any]()
     with controls:
         origin = pickers.choice("Direction", _ORIGINS, "steer.origin", glossary.DIRECTION, 180)
         good, bad = pickers.telling_forms(scope)

@@ -1,0 +1,179 @@
+"""Restoring a form that fails: the vectors, their controls and the affine maps, side by side."""
+
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, clicking, glossary, model_picker, pickers, stack, text, waiting
+from app.views import Scope, View, as_direction, as_intervention
+from interp import published
+from interp.conditions import AWAY, CONDITION_NAMES, MAP_RANKS, TOLERANCE, TOWARD
+from interp.figures.conditions import by_condition
+from interp.figures.style import percent
+
+_HEIGHT = 470
+_HELP = (
+    "All act on the last token at one layer, and all vectors have the restoring vector's norm. Layer and "
+    "strength are chosen on other facts than those scored. Bars are 95% intervals. Click a point for more."
+)
+_ABOUT = {
+    "restoring-vector": "r is the mean state in the form that works, less that in the form that is asked.",
+    "random": "A random direction, at r's norm, layer and strength.",
+    "direction": "u is the mean difference between two wordings that ask for no fact, at r's norm.",
+    "transferred": "u as the other model has it at this layer, at the norm of this model's r.",
+    "direction-removed": "r with u projected out, and scaled back to its norm.",
+    "mirror-removed": "A control: r loses as much as without u, but to u mirrored about r.",
+    "random-removed": "A control: r loses as much as without u, but to a random direction, in several draws.",
+    "affine-map": "A ridge regression from the other forms' states to those of the form that works.",
+    "affine-map-rank-16": "The same regression, allowed to change the state in few directions only.",
+}
+_REUSABLE = ("restoring-vector", "direction", "transferred", *MAP_RANKS)
+
+
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    view = _request(scope, controls)
+    frame = waiting.result(view, "Restoring")
+    _headline(top, frame)
+    spots = list(zip(frame["condition"], frame["form"], strict=True))
+    spot = pickers.clicked("restore.row", spots, spots[0])
+    row = frame.iloc[spots.index(spot)]
+
+    def choose(point: clicking.Spot) -> None:
+        st.session_state["restore.row"] = spots[int(point[0])]
+
+    left, right = st.columns(2)
+    with left, cards.card("conditions", f"Accuracy by condition at layer {row['layer']}", _HELP) as header:
+        about = "What Jang, Kim and Lee (2026) report for their own, larger models."
+        overlay = header.toggle("Published", key="restore.published", help=about, **pickers.KEPT)
+        cards.download(header, frame, "restoration")
+        marks = published.values(experiment="direction") if overlay else None
+        marked = str(spots.index(spot)), row["accuracy"]
+        clicking.points(by_condition(frame, marks), "restore-points", _HEIGHT, marked, choose)
+        _warnings(frame, view.arguments["source_form"])
+        cards.notes(frame)
+    with right, cards.card("restored", f"Asked as {row['form']}", glossary.HIT) as header:
+        with pickers.row():
+            _pick(spots, spot)
+            adding = row["condition"] in _REUSABLE and st.button(
+                "Add to the interventions", icon=":material/add:", help="Use it on every page."
+            )
+        if adding:
+            stack.push(_entry(view, row))
+            st.rerun()
+        st.caption(text.plain(_about(row)))
+        _answers(view, row, header)
+
+
+def _request(scope: Scope, controls: DeltaGenerator) -> View:
+    facts = scope.facts.read()
+    with controls:
+        good, bad = pickers.telling_forms(scope)
+        form = pickers.form("Ask as", "steer.form", bad, facts)
+        source_form = pickers.form("Restore toward", "restore.from", good, facts)
+        donor = st.selectbox(
+            "Transfer u from",
+            [name for name in model_picker.names() if name != scope.model],
+            None,
+            key="restore.donor",
+            help="Also build the fact-independent direction in another model of the same width.",
+            placeholder="no other model",
+            accept_new_options=True,
+            width=210,
+            **pickers.KEPT,
+        )
+        with st.popover("More", icon=":material/tune:"):
+            toward = pickers.form("u points toward", "restore.toward", TOWARD, facts)
+            away = pickers.form("and away from", "restore.away", AWAY, facts)
+            layers = st.multiselect(
+                "Layers to choose from",
+                range(1, waiting.model(scope).layers),
+                key="restore.layers",
+                help=f"{glossary.LAYER} By default the paper's, scaled to this model's depth.",
+                placeholder="the paper’s",
+                select_all=False,
+                **pickers.KEPT,
+            )
+    return scope.view(
+        "restore",
+        form=form,
+        source_form=source_form,
+        toward=toward,
+        away=away,
+        layers=sorted(layers) or None,
+        source_model=donor,
+    )
+
+
+def _headline(place: DeltaGenerator, frame: pd.DataFrame) -> None:
+    rows = {row["condition"]: row for _, row in frame.drop_duplicates("condition").iterrows()}
+    r, u, removed = rows["restoring-vector"], rows["direction"], rows["direction-removed"]
+    mirror, drawn = rows["mirror-removed"], rows["random-removed"]
+    verdict = ""
+    if removed["high"] < r["low"]:
+        specific = removed["high"] < min(mirror["low"], drawn["low"])
+        verdict = ", so the loss is u’s own" if specific else ", so the loss is not shown to be u’s own"
+    text.headline(
+        place,
+        text.effect(f"Adding one vector r at layer {r['layer']}", r["form"], r, rows["random"]["accuracy"]),
+        aside=f"A direction u that holds no fact, at cosine {u['cosine']:.3f} to r, gives "
+        f"{percent(u['accuracy'])}. Without u, r gives {percent(removed['accuracy'])}, and its controls "
+        f"{percent(mirror['accuracy'])} and {percent(drawn['accuracy'])}{verdict}. Scored on {r['n']:,} "
+        f"facts, with layer and strength chosen on {frame.attrs['chosen_on']:,} others.",
+    )
+
+
+def _warnings(frame: pd.DataFrame, source_form: str) -> None:
+    for _, row in frame[frame["uninterpretable"] & (frame["form"] == source_form)].iterrows():
+        st.caption(
+            ":material/warning: "
+            + text.plain(
+                f"The {CONDITION_NAMES[row['condition']]} is uninterpretable: it moves {source_form} "
+                f"accuracy from {percent(row['baseline'])} to {percent(row['accuracy'])}, by more than "
+                f"{100 * TOLERANCE:g} points."
+            )
+        )
+
+
+def _pick(spots: list[tuple[str, str]], spot: tuple[str, str]) -> None:
+    state, asked = st.session_state, spots[0][1]
+    state["restore.row.box"] = spot
+    st.selectbox(
+        "Condition",
+        spots,
+        format_func=lambda one: CONDITION_NAMES[one[0]] + f", on {one[1]}" * (one[1] != asked),
+        key="restore.row.box",
+        on_change=lambda: state.update({"restore.row": state["restore.row.box"]}),
+        width=270,
+    )
+
+
+def _about(row: "pd.Series[Any]") -> str:
+    strength = f" Added at strength {row['strength']:g}." if pd.notna(row["strength"]) else ""
+    return _ABOUT[row["condition"]] + strength
+
+
+def _answers(view: View, row: "pd.Series[Any]", header: Any) -> None:
+    strength = {"strengths": [float(row["strength"])]} if pd.notna(row["strength"]) else {}
+    cell = view.given(conditions=[row["condition"]], layers=[int(row["layer"])], each=True, **strength)
+    each = waiting.result(cell, "Restoring")
+    own = each[each["form"] == row["form"]]
+    cards.download(header, own, "restored-answers")
+    columns = ["subject", "answer", "baseline_output", "output", "hit"] + ["draw"] * bool(own["draw"].any())
+    cards.rows(own, columns, _HEIGHT - 112, baseline_output="before", output="after")
+
+
+def _entry(view: View, row: "pd.Series[Any]") -> stack.Entry:
+    asked, scope, condition, layer = view.arguments, view.scope, row["condition"], int(row["layer"])
+    if condition in MAP_RANKS:
+        forms = {name: asked[name] for name in ("form", "source_form")}
+        fitted = scope.view("affine_map", **forms, layer=layer, rank=MAP_RANKS[condition])
+        name = f"{CONDITION_NAMES[condition]} (to {asked['source_form']})"
+        return stack.Entry(as_intervention(waiting.result(fitted, "Fitting the map")), name=name)
+    toward, away = ("source_form", "form") if condition == "restoring-vector" else ("toward", "away")
+    if condition == "transferred":
+        scope = scope.but(model=view.source_model, interventions=())
+    built = scope.view("direction", toward=asked[toward], away=asked[away], layer=layer)
+    direction = as_direction(waiting.result(built, "Building the direction"))
+    return stack.Entry.along(direction, "add", float(row["norm"]) / direction.norm, "last")
