@@ -71,7 +71,7 @@ def summary(frame: pd.DataFrame, study: Study) -> pd.DataFrame:
     groups = frame.groupby(list(dict.fromkeys(["arm", *AXES[study][:2]])), sort=False)
     table = groups["value"].agg(mean="mean", least="min", most="max", seeds="count")
     marks = {name: groups[name].any() for name in ("trivial", "uninterpretable") if name in frame}
-    return table.assign(**marks).reset_index()
+    return pd.DataFrame(table.assign(**marks)).reset_index()
 
 
 def with_published(table: pd.DataFrame, run: Run, relation: str | None = None) -> pd.DataFrame:

@@ -78,7 +78,7 @@ def _tables(text: str) -> dict[str, Any]:
     inherited = _tables((BUILT_IN / f"{parent}.toml").read_text(encoding="utf-8"))
     if "arms" in tables:
         del inherited["arms"]
-    return _laid_over(inherited, tables)
+    return dict(_laid_over(inherited, tables))
 
 
 def _laid_over(under: Any, over: Any) -> Any:
