@@ -35,7 +35,7 @@ def by_condition(frame: pd.DataFrame, published: pd.DataFrame | None = None) -> 
     )
     points = [trace for place in places for trace in _point(rows[place], place, names[place])]
     marks = [] if published is None else _published(frame, published)
-    x = {"title": label(f"{rows[0]['form']} accuracy"), "range": [-0.04, 1.04], "tickformat": ".0%"}
+    x = {"title": "accuracy", "range": [-0.04, 1.04], "tickformat": ".0%"}
     y = {"tickvals": places, "ticktext": names, "range": [len(rows) - 0.5, -0.5]}
     return figure([baseline, *points, *marks], x, y, showlegend=True)
 

@@ -16,7 +16,7 @@ from interp.scoring import accuracy
 from interp.workspace import Workspace
 
 _HEIGHT = 400
-_ORIGINS = {"forms": "Two forms", "prompts": "Two lists of prompts", "saved": "A saved one"}
+_ORIGINS = {"forms": "Two forms", "prompts": "Prompt lists", "saved": "A saved one"}
 _OPERATIONS = {"add": "Add", "project_out": "Project out"}
 _STRENGTHS = {"0.5, 1, 2": (0.5, 1, 2), "−2 to 2": (-2, -1, -0.5, 0.5, 1, 2), "1, 2, 4, 8": (1, 2, 4, 8)}
 _EXAMPLES = {
@@ -68,7 +68,7 @@ def _choose(spot: clicking.Spot) -> None:
 def _request(scope: Scope, controls: DeltaGenerator) -> View:
     facts, sides = scope.facts.read(), dict[str, Any]()
     with controls:
-        origin = pickers.choice("Direction", _ORIGINS, "steer.origin", glossary.DIRECTION, 180)
+        origin = pickers.choice("Direction", _ORIGINS, "steer.origin", glossary.DIRECTION, 140)
         good, bad = pickers.telling_forms(scope)
         toward, away = ("value-is", "value-colon") if (good, bad) == pickers.PAPER_FORMS else (good, bad)
         if origin == "forms":
