@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from interp.facts import read_facts as read_facts
     from interp.forms import FORMS as FORMS
     from interp.forms import Form as Form
+    from interp.geometry import cka as cka
+    from interp.geometry import form_matrix as form_matrix
     from interp.geometry import similarity as similarity
+    from interp.geometry import state_map as state_map
     from interp.inspection import attention as attention
     from interp.inspection import complete as complete
     from interp.inspection import logit_lens as logit_lens
@@ -33,8 +36,11 @@ if TYPE_CHECKING:
     from interp.pairs import read_pairs as read_pairs
     from interp.patching import patch as patch
     from interp.probes import probe as probe
+    from interp.restoration import affine_map as affine_map
+    from interp.restoration import restore as restore
     from interp.steering import direction as direction
     from interp.steering import steer as steer
+    from interp.suffixes import shared_suffix as shared_suffix
     from interp.watching import progress as progress
 else:
     _HOMES = {
@@ -46,7 +52,7 @@ else:
             "evaluation": ["evaluate"],
             "facts": ["Fact", "Facts", "read_facts"],
             "forms": ["FORMS", "Form"],
-            "geometry": ["similarity"],
+            "geometry": ["cka", "form_matrix", "similarity", "state_map"],
             "inspection": ["attention", "complete", "logit_lens"],
             "interventions": ["Intervention", "ablate"],
             "models": ["Model", "load"],
@@ -54,7 +60,9 @@ else:
             "pairs": ["Pair", "read_pairs"],
             "patching": ["patch"],
             "probes": ["probe"],
+            "restoration": ["affine_map", "restore"],
             "steering": ["direction", "steer"],
+            "suffixes": ["shared_suffix"],
             "watching": ["progress"],
         }.items()
         for name in names

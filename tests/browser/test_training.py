@@ -44,7 +44,7 @@ def test_a_run_outlives_the_app_and_its_checkpoint_can_be_patched(workbench):
     expect(workbench.card("run").locator(".scatterlayer .js-line").first).to_be_attached()
     expect(workbench.headline).to_contain_text("is done", timeout=600_000)
     workbench.card("run").get_by_role("button", name="Patch").click()
-    expect(page.locator(".aside")).to_contain_text("40 facts")
+    expect(page.locator(".aside")).to_contain_text("n = 40")
     expect(page.get_by_role("combobox", name="Model")).to_have_value(re.compile(f"{run.id[-4:]}/statements"))
 
     workbench.go_to("Retrieval", rf"{run.id}/statements gets")
@@ -77,7 +77,7 @@ def test_a_run_is_cancelled_resumed_cloned_compared_and_deleted(workbench):
     (second,) = set(all_runs()) - {first}
     assert status(second).steps == 40
     workbench.type_into("Compare with", f"smoke…{first.id[-4:]}")
-    expect(page.locator(".st-key-loss .legend")).to_contain_text(first.id[-4:])
+    expect(page.locator(".st-key-loss .legend", has_text=first.id[-4:]).first).to_be_visible()
     expect(workbench.card("run").get_by_role("row", name="training.updates")).to_contain_text("20000")
     page.keyboard.press("Escape")
 
