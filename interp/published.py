@@ -87,7 +87,10 @@ def _wording(form: str | Form) -> str:
 
 
 def _placed(rows: pd.DataFrame, layers: int) -> pd.DataFrame:
-    return rows.assign(layers=_LAYERS, at=rows["layer"].astype(float) * layers / _LAYERS)
+    placed = rows.assign(layers=_LAYERS, at=rows["layer"].astype(float) * layers / _LAYERS)
+    note = f"{MODEL} is drawn by relative depth: its layer {_LAYERS} is at layer {layers} here."
+    placed.attrs = {"notes": [note] if layers != _LAYERS and not rows.empty else []}
+    return placed
 
 
 @cache

@@ -45,3 +45,28 @@ CROSS_FORM = "The same probe, scored on the states of other forms. Where the cur
 ABLATION = (
     "Replaces a part's output by zeros, by its mean over the prompts, or by its value on another prompt."
 )
+MATRIX = (
+    "The cosine between a fact's states in two forms, after each form's mean over facts is taken off, "
+    "averaged over the facts."
+)
+STATE_MAP = (
+    "Each point is one fact's context state in one form, on the two directions along which all vary most."
+)
+CENTRE = "Take each form's mean over the facts off first, which leaves what is particular to a fact."
+CKA = (
+    "Linear centred kernel alignment: how alike two layers lay out the same facts, from 0 to 1. Rotating or "
+    "scaling a layer changes nothing, so the models may differ in width and depth."
+)
+SUFFIX = (
+    "How many of a form's last tokens are the taught form's too, by this model's tokenizer. The subject "
+    "counts as one. Bars are 95% intervals."
+)
+BANK = "The 16 forms of Jang, Kim and Lee (2026); for facts other than capitals, the eight that suit them."
+PREAMBLE = (
+    "The same requests after some 30 unrelated tokens. If the same forms succeed and fail, what matters is a "
+    "request's end, and not its start or its position."
+)
+_PUBLISHED = "What Jang, Kim and Lee (2026) found in Pythia-410M, on invented capitals. They give it for "
+PUBLISHED_COSINE = _PUBLISHED + "the forms statement and list."
+PUBLISHED_PATCH = _PUBLISHED + "patches of the residual stream between the forms statement and list."
+PUBLISHED_SUFFIX = _PUBLISHED + "the suffix bank, with the statement as the taught form."

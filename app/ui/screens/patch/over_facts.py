@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiting
 from app.views import Scope, View
-from interp import figures
+from interp import figures, published
 from interp.figures.style import percent
 from interp.interventions import head_name
 from interp.sources import DEFAULT_SOURCES, SOURCE_NAMES, SUBJECT_FREE
@@ -36,9 +36,14 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     left, right = st.columns(2)
     with left, cards.card("by-layer", "Accuracy with one state replaced", glossary.PATCH) as header:
         frame.attrs = frames[0].attrs
+        paper, about = _published(view, sources, int(frame["layer"].max())), glossary.PUBLISHED_PATCH
+        wanted = header.toggle(
+            "Published", key="patch.published", help=about, disabled=paper.empty, **pickers.KEPT
+        )
         cards.download(header, frame, "patch")
-        clicking.points(figures.by_layer(frame), "patch-curves", _HEIGHT, (source, layer), _choose)
-        cards.notes(*frames)
+        figure = figures.by_layer(frame, published=paper if wanted else None)
+        clicking.points(figure, "patch-curves", _HEIGHT, (source, layer), _choose)
+        cards.notes(*frames, *([paper] if wanted else []))
     with right, cards.card("patched", f"Layer {layer}, with {_STATES[source]}", glossary.HIT) as header:
         with pickers.row():
             st.session_state["patch.source.box"] = source
@@ -56,6 +61,15 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         columns = ["subject", "answer", "baseline_output", "output", "hit", "source_prompt"]
         names = {"baseline_output": "unpatched", "output": "patched", "source_prompt": "state from"}
         cards.rows(each, columns[: -1 if source == "random" else None], _HEIGHT - 84, **names)
+
+
+def _published(view: View, sources: list[str], layers: int) -> pd.DataFrame:
+    """The paper patches only the residual stream, and within one model."""
+    asked = view.arguments
+    comparable = sources if asked["component"] == "residual" and not view.source_model else []
+    return published.patch_curves(
+        asked["form"], asked["source_form"], comparable, position=asked["position"], layers=layers
+    )
 
 
 def _choose(spot: clicking.Spot) -> None:

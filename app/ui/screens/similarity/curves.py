@@ -1,4 +1,4 @@
-"""Similarity: does a fact get the same context state in two forms?"""
+"""The cosine between two forms by layer, for several models."""
 
 import pandas as pd
 import streamlit as st
@@ -6,14 +6,14 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiting
 from app.views import Scope
-from interp import figures
+from interp import figures, published
 
 _HEIGHT = 300
 
 
-def show(scope: Scope) -> None:
-    top, facts = st.empty(), scope.facts.read()
-    with pickers.row():
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    facts = scope.facts.read()
+    with controls:
         good, bad = pickers.telling_forms(scope)
         form = pickers.form("Form", "similarity.form", good, facts)
         other = pickers.form("Against", "similarity.other", bad, facts)
@@ -22,12 +22,21 @@ def show(scope: Scope) -> None:
     frame = _joined(frames := waiting.many(views, "Comparing"))
     _headline(top, frame, form, other)
     layers = frame["layer"].tolist()
-    layer = pickers.clicked("similarity.layer", layers, int(frames[0]["layer"].max()))
+    last = int(frames[0]["layer"].max())
+    layer = pickers.clicked("similarity.layer", layers, last)
+    paper = published.cosine_curves(form, other, layers=last)
     left, right = st.columns(2)
     with left, cards.card("centred", "Centred cosine", glossary.CENTRED) as header:
+        about = glossary.PUBLISHED_COSINE
+        wanted = header.toggle(
+            "Published", key="similarity.published", help=about, disabled=paper.empty, **pickers.KEPT
+        )
         cards.download(header, frame, "similarity")
         marked = pickers.clicked("similarity.model", frame["model"], scope.model), layer
-        clicking.points(figures.by_layer(frame), "similarity-curves", _HEIGHT, marked, _choose)
+        figure = figures.by_layer(frame, published=paper if wanted else None)
+        clicking.points(figure, "similarity-curves", _HEIGHT, marked, _choose)
+        if wanted:
+            cards.notes(paper)
         cards.notes(*frames)
     with right, cards.card("raw", "Raw cosine", glossary.RAW):
         cards.chart(figures.by_layer(frame, raw=True), "raw-curves", _HEIGHT)

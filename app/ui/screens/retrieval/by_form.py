@@ -1,4 +1,4 @@
-"""Retrieval: which forms get the facts out of which models?"""
+"""Accuracy by form and model, with the facts behind a cell and a prompt to try."""
 
 import time
 from collections.abc import Sequence
@@ -22,8 +22,8 @@ _HEAD_START = 2  # seconds for the browser to fetch and draw the first chart, be
 _SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
 
 
-def show(scope: Scope) -> None:
-    top, facts = st.empty(), scope.facts.read()
+def show(scope: Scope, top: DeltaGenerator) -> None:
+    facts = scope.facts.read()
     usual, (wide, narrow) = default_forms(facts), st.columns([5, 2])
     with wide:
         typed = pickers.forms("Forms", f"retrieval.forms.{'+'.join(usual)}", usual, facts)

@@ -1,0 +1,16 @@
+"""Retrieval: which forms get the facts out of which models?"""
+
+import streamlit as st
+
+from app.ui import pickers
+from app.ui.screens.retrieval import by_form, by_suffix
+from app.views import Scope
+
+_NAMES = {"forms": "By form", "suffix": "By shared suffix"}
+
+
+def show(scope: Scope) -> None:
+    with st.container(horizontal=True, wrap=False):
+        top = st.container().empty()
+        view = pickers.switch("View", _NAMES, "retrieval.view", bare=True)
+    (by_form if view == "forms" else by_suffix).show(scope, top)

@@ -1,0 +1,82 @@
+"""Accuracy against the last tokens that a form shares with the taught one, with the preamble check."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, glossary, pickers, text, waiting
+from app.views import Scope
+from interp import published
+from interp.figures.points import by_suffix
+from interp.figures.style import percent
+from interp.forms import suffix_bank
+
+_HEIGHT = 300
+_WORKS = 0.5  # the accuracy from which a form counts as working
+
+
+def show(scope: Scope, top: DeltaGenerator) -> None:
+    facts = scope.facts.read()
+    with pickers.row():
+        taught = pickers.form("Taught as", "suffix.taught", "statement", facts)
+        typed = pickers.forms("Forms of your own", "suffix.forms", [], facts)
+        bank = st.toggle("Suffix bank", True, key="suffix.bank", help=glossary.BANK, **pickers.KEPT)
+        forms = list(dict.fromkeys([*(suffix_bank(facts) if bank else ()), *typed]))
+        paper = published.suffix_points(forms, taught)
+        about = glossary.PUBLISHED_SUFFIX
+        wanted = st.toggle(
+            "Published", key="suffix.published", help=about, disabled=paper.empty, **pickers.KEPT
+        )
+    plain = _ask(scope, pickers.require(forms, "form"), taught, preamble=False)
+    _headline(top, plain)
+    left, right = st.columns(2)
+    with left, cards.card("suffix", "Accuracy by shared suffix", glossary.SUFFIX) as header:
+        cards.download(header, plain, "shared-suffix")
+        cards.chart(by_suffix(plain, published=paper if wanted else None), "suffix-points", _HEIGHT)
+        cards.notes(plain)
+    later = None
+    with right, cards.card("preamble", "After an unrelated preamble", glossary.PREAMBLE) as header:
+        later = _ask(scope, forms, taught, preamble=True)
+        cards.download(header, later, "shared-suffix-after-preamble")
+        cards.chart(by_suffix(later), "preamble-points", _HEIGHT)
+        _headline(top, plain, later)
+    with cards.card("endings", "The forms, with their shared tokens marked"):
+        _table(plain, later)
+
+
+def _ask(scope: Scope, forms: Sequence[str], taught: str, *, preamble: bool) -> pd.DataFrame:
+    """A form at a time, so that adding one leaves the others as they are."""
+    views = [scope.view("shared_suffix", forms=[form], taught=taught, preamble=preamble) for form in forms]
+    frames = waiting.many(views, "Asking after the preamble" if preamble else "Asking")
+    joined = pd.concat(frames, ignore_index=True).sort_values("shared", kind="stable")
+    joined.attrs = frames[0].attrs | {"notes": [note for frame in frames for note in frame.attrs["notes"]]}
+    return joined
+
+
+def _headline(place: DeltaGenerator, plain: pd.DataFrame, later: pd.DataFrame | None = None) -> None:
+    means = plain.groupby("shared")["accuracy"].mean()
+    most, least = int(means.index[-1]), int(means.index[0])
+    parts = [
+        text.name(plain.attrs["model"]),
+        f" averages {percent(means.iloc[-1])} in forms that share {most} last token{'s' * (most != 1)} with ",
+        text.name(plain["taught"].iloc[0]),
+        f", and {percent(means.iloc[0])} in those that share {least or 'none'}." if least < most else ".",
+    ]
+    aside = f"Each form is asked {plain['n'].iloc[0]:,} facts."
+    if later is not None:
+        same = ((plain["accuracy"] >= _WORKS) == (later["accuracy"] >= _WORKS)).sum()
+        aside += f" After the preamble, {same} of {len(plain)} forms stay on their side of {percent(_WORKS)}."
+    text.headline(place, *parts, aside=aside)
+
+
+def _table(plain: pd.DataFrame, later: pd.DataFrame | None) -> None:
+    rows = []
+    for index, row in enumerate(plain.to_dict("records")):
+        tokens, start = row["tokens"], len(row["tokens"]) - row["shared"]
+        marked = text.markup(text.tokens(tokens[:start]), text.tokens(tokens[start:], "said"))
+        scores = [row, *([] if later is None else later.iloc[[index]].to_dict("records"))]
+        cells = [f"{percent(s['accuracy'])} ({percent(s['low'])} to {percent(s['high'])})" for s in scores]
+        rows.append([row["shared"], marked, *cells])
+    text.table(rows, ["shared", "form", "accuracy", "after the preamble"][: len(rows[0])], "wide")

@@ -1,0 +1,17 @@
+"""Similarity: does a fact get the same context state in two forms, and in two models?"""
+
+import streamlit as st
+
+from app.ui import pickers
+from app.ui.screens.similarity import curves, matrix, models, states
+from app.views import Scope
+
+_NAMES = {"curves": "By layer", "matrix": "Form × form", "states": "States", "models": "Two models"}
+_VIEWS = {"curves": curves.show, "matrix": matrix.show, "states": states.show, "models": models.show}
+
+
+def show(scope: Scope) -> None:
+    top, controls = st.empty(), pickers.row()
+    with controls:
+        view = pickers.switch("View", _NAMES, "similarity.view")
+    _VIEWS[view](scope, top, controls)

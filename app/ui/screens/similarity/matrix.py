@@ -1,0 +1,52 @@
+"""The cosine between every two forms, at one layer."""
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app.ui import cards, glossary, pickers, text, waiting
+from app.views import Scope
+from interp.figures.maps import cosine_map
+from interp.forms import default_forms
+
+
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    facts, last = scope.facts.read(), waiting.model(scope).layers
+    with controls:
+        layer = pickers.layer("similarity.layer", range(last + 1), last)
+    usual = default_forms(facts)
+    forms = pickers.forms("Forms", f"similarity.forms.{'+'.join(usual)}", usual, facts)
+    frame = waiting.result(scope.view("form_matrix", forms=forms, layer=layer), "Comparing")
+    _headline(top, frame)
+    height = min(max(36 * len(forms) + 90, 280), 640)
+    left, right = st.columns(2)
+    with left, cards.card("matrix", f"Centred cosine at layer {layer}", glossary.MATRIX) as header:
+        cards.download(header, frame, "form-matrix")
+        cards.chart(cosine_map(frame), "form-matrix", height)
+        cards.notes(frame)
+    with right, cards.card("raw-matrix", f"Raw cosine at layer {layer}", glossary.RAW):
+        cards.chart(cosine_map(frame, raw=True), "raw-form-matrix", height)
+
+
+def _headline(place: DeltaGenerator, frame: pd.DataFrame) -> None:
+    where = f"At layer {frame['layer'].iloc[0]} of ", text.name(frame.attrs["model"])
+    pairs = frame[frame["form"] != frame["other_form"]].dropna(subset="cosine")
+    if pairs.empty:
+        text.headline(
+            place,
+            *where,
+            ", the states do not vary with the fact, so the centred cosine is undefined.",
+            aside="Choose another layer.",
+        )
+        return
+    least, most = (pairs.iloc[index] for index in (pairs["cosine"].argmin(), pairs["cosine"].argmax()))
+    several = len(pairs) > 2  # each pair is there both ways round
+    text.headline(
+        place,
+        *(*where, ", ", text.name(least["form"]), " and ", text.name(least["other_form"])),
+        " are the least alike, with" if several else " have",
+        f" a centred cosine of {least['cosine']:.2f}.",
+        aside=f"The most alike are {most['form']} and {most['other_form']}, with {most['cosine']:.2f}. "
+        * several
+        + f"Means over {least['n']:,} facts.",
+    )
