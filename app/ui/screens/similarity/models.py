@@ -15,8 +15,8 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     with controls:
         form = pickers.form("Form", "similarity.cka", pickers.telling_forms(scope)[1], scope.facts.read())
         others = [one.model for one in model_picker.beside(scope)[1:]]
-    views = [scope.view("cka", form=form, source_model=other) for other in others or [None]]
-    frames = waiting.many(views, "Comparing")
+    views = [scope.view("cka", form=form, source_model=other) for other in others]
+    frames = waiting.many(views or [scope.view("cka", form=form)], "Comparing")
     _headline(top, frames, form, alone=not others)
     columns = st.columns(2)
     for index, frame in enumerate(frames):
