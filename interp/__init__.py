@@ -1,6 +1,6 @@
 """Has a model stored a fact, and what decides whether it can get it out again?
 
-The names here and in `interp.figures` are the public library; the modules behind them are not.
+The names here, in `interp.figures` and in `interp.published` are the public library; other modules are not.
 Each is imported on first use, so importing `interp` costs nothing and brings in no torch.
 """
 
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from interp import figures as figures
+    from interp import published as published
     from interp.activations import states as states
     from interp.directions import Direction as Direction
     from interp.errors import InputError as InputError
@@ -67,11 +68,11 @@ else:
         }.items()
         for name in names
     }
-    __all__ = ["figures", *_HOMES]
+    __all__ = ["figures", "published", *_HOMES]
 
     def __getattr__(name):
-        if name == "figures":
-            return import_module("interp.figures")
+        if name in ("figures", "published"):
+            return import_module(f"interp.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'interp' has no attribute {name!r}")
         return getattr(import_module(f"interp.{_HOMES[name]}"), name)

@@ -78,8 +78,8 @@ def test_a_run_is_cancelled_resumed_cloned_compared_and_deleted(workbench):
     assert status(second).steps == 40
     workbench.type_into("Compare with", f"smoke…{first.id[-4:]}")
     expect(page.locator(".st-key-loss .legend", has_text=first.id[-4:]).first).to_be_visible()
-    expect(workbench.card("run").get_by_role("row", name="training.updates")).to_contain_text("20000")
     page.keyboard.press("Escape")
+    expect(workbench.card("run").get_by_role("row", name="training.updates")).to_contain_text("20000")
 
     workbench.button("Delete").click()
     workbench.button("Keep it").click()
