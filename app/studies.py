@@ -9,6 +9,7 @@ from app.views import FactSet, Scope, View
 from interp import published
 from interp.errors import InputError, require_choice
 from training.comparison import finished
+from training.recipe import Recipe
 from training.runs import Run
 
 Study: TypeAlias = Literal["patch", "restore", "similarity"]
@@ -42,6 +43,8 @@ def over_seeds(
     relation: str | None = None,
 ) -> pd.DataFrame:
     """The analysis of the list form in each finished model: of the first arm, or of all for similarity."""
+    if not isinstance(run.study, Recipe):
+        raise InputError(f"These analyses are of the list form, and {run.id} is a study of biographies.")
     if arm:
         require_choice("arm", arm, run.recipe.arms)
     arms = [arm] if arm else list(run.recipe.arms)[: None if study == "similarity" else 1]

@@ -23,11 +23,22 @@ from interp.workspace import Workspace, shipped
 # Each is the name of a function of `interp`.
 Analysis: TypeAlias = Literal[
     "evaluate", "patch", "steer", "direction", "similarity", "probe",
-    "restore", "affine_map", "form_matrix", "state_map", "cka", "shared_suffix",
+    "restore", "affine_map", "form_matrix", "state_map", "cka", "shared_suffix", "p_probe", "q_probe",
     "patch_pairs", "inspect_cell", "align", "complete", "logit_lens",
 ]  # fmt: skip
 _SCORED = ("evaluate", "patch", "steer", "restore", "shared_suffix")
-_OVER_FACTS = (*_SCORED, "direction", "affine_map", "similarity", "probe", "form_matrix", "state_map", "cka")
+_AS_IT_IS = ("p_probe", "q_probe")  # take no interventions
+_OVER_FACTS = (
+    *_SCORED,
+    "direction",
+    "affine_map",
+    "similarity",
+    "probe",
+    "form_matrix",
+    "state_map",
+    "cka",
+    *_AS_IT_IS,
+)
 
 
 class _Value(BaseModel):
@@ -46,10 +57,14 @@ class FactSet(_Value):
     relation: str | None = None
     split: str | None = None
     most: int | None = None
+    every_relation: bool = False  # of the model's, and not only the one that it is tested on
 
     def read(self) -> Facts:
         if self.file:
             facts = self.everything().where(relation=self.relation, split=self.split)
+        elif self.every_relation:
+            card = find(self.model).card
+            facts = self.everything().where(split=self.split or (card.split if card else None))
         else:
             facts = find(self.model).facts(self.relation, self.split)
         if self.most and self.most < len(facts):
@@ -131,7 +146,8 @@ class View(_Value):
             "source_model": donor and donor[0],
         }
         arguments: dict[str, Any] = self.arguments | {name: value for name, value in own.items() if value}
-        arguments["interventions"] = self.scope.interventions
+        if self.analysis not in _AS_IT_IS:
+            arguments["interventions"] = self.scope.interventions
         if self.analysis == "direction":  # fitted as `steer` fits it, so that it can be scored on the rest
             arguments["facts"] = arguments["facts"].halves(arguments.pop("seed", 0))[0]
             return pd.DataFrame([asdict(analyse(model, **arguments))])

@@ -41,6 +41,8 @@ if TYPE_CHECKING:
     from interp.restoration import restore as restore
     from interp.steering import direction as direction
     from interp.steering import steer as steer
+    from interp.storage_probes import p_probe as p_probe
+    from interp.storage_probes import q_probe as q_probe
     from interp.suffixes import shared_suffix as shared_suffix
     from interp.watching import progress as progress
 else:
@@ -63,6 +65,7 @@ else:
             "probes": ["probe"],
             "restoration": ["affine_map", "restore"],
             "steering": ["direction", "steer"],
+            "storage_probes": ["p_probe", "q_probe"],
             "suffixes": ["shared_suffix"],
             "watching": ["progress"],
         }.items()

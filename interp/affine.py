@@ -51,6 +51,7 @@ def affine_maps(
     seed: int,
 ) -> list[Intervention]:
     """One for each rank, from one reading of the states."""
+    model.require_causal("An affine map")
     require_seed(seed)
     if any(rank is not None and rank < 1 for rank in ranks):
         raise InputError("A map's rank is 1 or more. Leave it out for the full rank.")

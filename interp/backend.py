@@ -48,8 +48,9 @@ class LensBackend:
         # A padding token attends to nothing. Its softmax, which many models take in float32, is NaN when
         # the mask's least value becomes minus infinity: on the way there from float64, or in float16's sum.
         self.can_pad = "position_ids" in accepted and network.dtype in (torch.float32, torch.bfloat16)
-        self.can_cache = "past_key_values" in accepted
-        self._last_only = {"logits_to_keep": 1} if "logits_to_keep" in accepted else {}
+        self._causal = getattr(network.config, "is_causal", True)
+        self.can_cache = "past_key_values" in accepted and self._causal
+        self._can_skip_logits = "logits_to_keep" in accepted
         self.device: torch.device = network.device
         self.dtype: torch.dtype = network.dtype
         settings, parameters = network.config.get_text_config(), network.num_parameters()
@@ -77,12 +78,19 @@ class LensBackend:
         cache: Any = None,
         *,
         keep_cache: bool = False,
-        gradients: bool = False,
+        last: int = 1,
+        training: bool = False,
     ) -> tuple[Tensor, Any]:
-        """The last position's logits and the cache. `mask` covers the cached tokens and then `tokens`."""
-        options: dict[str, Any] = dict(self._last_only)
-        if self.can_pad:
+        """The `last` positions' logits and the cache. `mask` covers the cached tokens and then `tokens`.
+
+        `training` keeps gradients, and switches dropout on.
+        """
+        options: dict[str, Any] = {"logits_to_keep": last} if self._can_skip_logits else {}
+        if self.can_pad or not self._causal:
             options["position_ids"] = (mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :]
+        if not self._causal:  # the bridge keeps to any other mask's causal part
+            hidden = (1 - mask[:, None, None, :].to(self.dtype)) * torch.finfo(self.dtype).min
+            mask = hidden.expand(-1, 1, mask.shape[1], -1)
         if keep_cache or cache is not None:
             options |= {"past_key_values": cache, "use_cache": True, "return_type": "logits_and_cache"}
         reached: set[Site] = set()
@@ -96,15 +104,19 @@ class LensBackend:
         try:
             for site, point in points.items():
                 point.add_hook(partial(visit, site=site))
-            with torch.set_grad_enabled(gradients):
+            if training:
+                self._bridge.train()
+            with torch.set_grad_enabled(training):
                 output = self._bridge(tokens, attention_mask=mask, **options)
         finally:
+            if training:
+                self._bridge.eval()
             for point in points.values():
                 point.remove_hooks()
         if skipped := hooks.keys() - reached:
             raise _no_such_site(min(skipped))
         logits, cache = output if "return_type" in options else (output, None)
-        return logits[:, -1], cache
+        return logits[:, -last:], cache
 
     def _point(self, site: Site) -> Any:
         if site.component == "final" and "ln_final.hook_out" in self._points:

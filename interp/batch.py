@@ -34,8 +34,12 @@ class Batch:
     def run(self) -> list[Outcome]:
         start, cache = self._shared_start()
         logits, cache = self._forward(start, cache, read=True)
-        first = self._export(logits)
-        decoded = self._decode(logits, cache)
+        if any(row.masks for row in self.rows):
+            filled = [logits[i, -row.masks :] for i, row in enumerate(self.rows)]
+            first = self._export(torch.stack([own[0] for own in filled]))
+            decoded = [tuple(own.argmax(-1).tolist()) for own in filled]
+        else:
+            first, decoded = self._export(logits[:, -1]), self._decode(logits, cache)
         return [
             Outcome(first[i], [self._state(i, site) for site in row.reads], decoded[i])
             for i, row in enumerate(self.rows)
@@ -61,7 +65,7 @@ class Batch:
     def _decode(self, logits: Tensor, cache: Any) -> list[tuple[int, ...]]:
         decoded: list[tuple[int, ...]] = [()] * len(self.rows)
         while True:
-            chosen, going = logits.argmax(-1), []
+            chosen, going = logits[:, -1].argmax(-1), []
             for place, (index, token) in enumerate(zip(self.active, chosen.tolist(), strict=True)):
                 row = self.rows[index]
                 if row.decode and token not in self.model.end_tokens:
@@ -98,7 +102,8 @@ class Batch:
 
         hooks = {point: partial(hook, point) for point in [*edits, *reads]}
         keep_cache = self.backend.can_cache and any(row.decode > 1 for row in self.rows)
-        return self.backend.forward(self.tokens[:, start:], self.mask, hooks, cache, keep_cache=keep_cache)
+        tokens, last = self.tokens[:, start:], max(1, *(row.masks for row in self.rows))
+        return self.backend.forward(tokens, self.mask, hooks, cache, keep_cache=keep_cache, last=last)
 
     def _edits(self, start: int) -> dict[Site, list[_Group]]:
         """The edits that fall in this pass, by point; every row's first comes before any row's second."""

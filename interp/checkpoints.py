@@ -15,6 +15,7 @@ import xxhash
 from interp import trained
 from interp.errors import InputError, listing
 from interp.facts import Facts, read_facts
+from interp.forms import Form
 from interp.storage import read_record, write_record, write_text
 from interp.workspace import Workspace, shipped
 
@@ -58,8 +59,14 @@ class Checkpoint:
     @property
     def world(self) -> Facts | None:
         """All the facts that came with the checkpoint."""
-        file = self.path / FACTS
+        file = self.holder(FACTS) / FACTS
         return _facts(file, _stamp(file)) if file.is_file() else None
+
+    def holder(self, name: str) -> Path:
+        """The folder to look for a file in. An adapter of ours leaves to its base what it has not changed."""
+        if (self.path / name).is_file() or not (self.card and (base := self.adapter_base)):
+            return self.path
+        return base.holder(name)
 
     def facts(self, relation: str | None = None, split: str | None = None) -> Facts:
         """The facts that the checkpoint is tested on, or those of another relation or split."""
@@ -71,6 +78,11 @@ class Checkpoint:
         if card := self.card:
             relation, split = relation or card.relation, split or card.split
         return world.where(relation=relation, split=split)
+
+    def probed_facts(self, relation: str | None = None) -> Facts:
+        """Of every relation by default. Where it is tested on a test half, the other half comes too."""
+        card, world = self.card, self.world or self.facts()
+        return world.where(relation=relation, split=card.split if card and card.split != "test" else None)
 
     @property
     def adapter_base(self) -> Checkpoint | None:
@@ -84,6 +96,8 @@ class Checkpoint:
             raise InputError(f"{settings} is damaged: {error}.") from error
         if not base:
             raise InputError(f"{settings} names no base model. Fill in its base_model_name_or_path.")
+        if base.startswith("../") and (beside := self.path.parent / base[3:]).is_dir():
+            return Checkpoint(beside.name, beside)
         return find(base)
 
     @property
@@ -99,13 +113,18 @@ class Checkpoint:
         """The rows per fact and form that the run wrote."""
         if self.card is None or not (file := self.path / EVALUATION).is_file():
             return None
-        return _evaluation(file, _stamp(file)).copy()
+        return _evaluation(self, _stamp(file)).copy()
 
-    def describe(self, card: Card, world: Facts) -> None:
+    def describe(self, card: Card) -> None:
         write_record(self.path / CARD, asdict(card), FORMAT)
+
+    def save_facts(self, world: Facts) -> None:
         write_text(self.path / FACTS, world.to_frame().to_csv(index=False))
 
     def save_evaluation(self, each: pd.DataFrame) -> None:
+        """Less the prompts where they are all the facts' own, since a biography's are long."""
+        if all(set(each["form"]) <= fact.prompts.keys() for fact in self.facts()[:1]):
+            each = each.drop(columns="prompt")
         write_text(self.path / EVALUATION, each.to_csv(index=False, float_format="%.4f"))
 
 
@@ -128,9 +147,15 @@ def _facts(file: Path, stamp: tuple[int, ...]) -> Facts:
     return read_facts(file)
 
 
-@lru_cache(maxsize=8)
-def _evaluation(file: Path, stamp: tuple[int, ...]) -> pd.DataFrame:
-    return pd.read_csv(file, dtype=dict.fromkeys(_TEXT_COLUMNS, str), keep_default_na=False, na_values=_GAPS)
+@lru_cache(maxsize=64)
+def _evaluation(checkpoint: Checkpoint, stamp: tuple[int, ...]) -> pd.DataFrame:
+    texts = dict.fromkeys(_TEXT_COLUMNS, str)
+    each = pd.read_csv(checkpoint.path / EVALUATION, dtype=texts, keep_default_na=False, na_values=_GAPS)
+    if "prompt" not in each:
+        facts = {(fact.subject, fact.relation): fact for fact in checkpoint.facts()}
+        asked = zip(each["subject"], each["relation"], each["form"], strict=True)
+        each.insert(3, "prompt", [Form(form).fill(facts[s, r])[0] for s, r, form in asked])
+    return each
 
 
 def shipped_models() -> list[Checkpoint]:

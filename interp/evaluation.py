@@ -10,7 +10,7 @@ import torch
 
 from interp.binding import bind
 from interp.engine import collect
-from interp.errors import InputError
+from interp.errors import InputError, listing
 from interp.facts import Fact, as_facts
 from interp.forms import Form, as_forms, default_forms
 from interp.interventions import Intervention
@@ -35,7 +35,7 @@ def evaluate(
     `hit`: the greedy continuation starts with the answer or an alias. `margin`: the logit of the answer's
     first token less the best among the relation's other answers; `pool_top1`: it is positive. `nll`: that
     token's negative log-probability. `shared_first_token`: another answer starts with the same token, so
-    the last three cannot tell the two apart.
+    the last three cannot tell the two apart. A masked model gets as many masks as the answer has tokens.
     """
     facts = as_facts(facts)
     named = as_forms(default_forms(facts) if forms is None else forms, facts)
@@ -62,6 +62,10 @@ def evaluate(
         )
     if repeats := len(facts) - len({(fact.subject, fact.relation, fact.answer) for fact in facts}):
         notes.append(f"{repeats} of {len(facts)} facts repeat an earlier one, and count again.")
+    unknown = model.tokenizer.pretrained.unk_token_id
+    strange = [name for name, own in asked.items() if any(unknown in q.prompt.tokens for q in own)]
+    if strange and unknown not in model.end_tokens:
+        notes.append(f"The model's tokenizer lacks some words of the form {listing(strange)}.")
     stamp(frame, model, interventions, notes)
     return frame if each else by_form(frame)
 

@@ -20,6 +20,7 @@ from interp.tables import read_table
 COLUMNS = ("subject", "relation", "answer")
 # The split `target` is made of these; `train` and `test` are other names for the two halves.
 TARGET_SPLITS = ("target", "selection", "evaluation")
+EVERY_SPLIT = "all"
 FIT_SPLITS, SCORE_SPLITS = ("selection", "train"), ("evaluation", "test")
 
 
@@ -119,7 +120,7 @@ class Facts(Sequence[Fact]):
         if relation is not None:
             require_choice("relation", relation, self.relations)
             return Facts(fact for fact in self if fact.relation == relation).where(split=split)
-        if split is None:
+        if split is None or (split == EVERY_SPLIT and split not in self.splits):
             return self
         if not self.splits:
             raise InputError(f"These facts have no splits, so none is {split!r}. Add a column named split.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from interp.errors import InputError, listing
 from interp.facts import Fact
 
+RECITE = "recite"  # the name of a prompt that is the subject's biography, up to the answer
 _SLOT = re.compile(r"\{(subject|relation|Relation)\}")
 
 
@@ -109,10 +110,17 @@ def own_forms(facts: Iterable[Fact]) -> list[str]:
 
 
 def default_forms(facts: Iterable[Fact]) -> list[str]:
-    """The prompts that all the facts carry, then the paper's evaluation forms that suit their relations."""
+    """The prompts that all the facts carry; then, but for biographies, the paper's forms that suit them."""
     facts = list(facts)
     own = [name for name in own_forms(facts) if all(name in fact.prompts for fact in facts)]
+    if RECITE in own:
+        return own
     return list(dict.fromkeys([*own, *_EVALUATION_FORMS, *(_CAPITAL_FORMS if _are_capitals(facts) else ())]))
+
+
+def usual_form(facts: Sequence[Fact]) -> str:
+    """The one in which such facts are taught."""
+    return RECITE if RECITE in facts[0].prompts else "statement"
 
 
 def suffix_bank(facts: Iterable[Fact]) -> list[str]:

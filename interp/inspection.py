@@ -25,6 +25,7 @@ def complete(
     interventions: Sequence[Intervention] = (),
 ) -> pd.DataFrame:
     """Each prompt's tokens, its greedy continuation, and the likeliest next tokens with probabilities."""
+    model.require_causal("Completing a prompt")
     encoded = [model.prompt(text) for text in ([prompts] if isinstance(prompts, str) else prompts)]
     if not encoded or min(tokens, top) < 1:
         raise InputError("Give at least one prompt, and ask for at least one token.")
@@ -54,6 +55,7 @@ def logit_lens(
     interventions: Sequence[Intervention] = (),
 ) -> pd.DataFrame:
     """By layer, the token that the state would give if it were the last layer's, and how an answer fares."""
+    model.require_causal("The logit lens")
     encoded = model.prompt(prompt)
     row = Row(encoded.tokens, bind(model, [encoded], interventions)[0], read_at=encoded.index(position))
     tracked = {} if answer is None else {"answer": model.answer(encoded, answer)[0]}
@@ -98,6 +100,7 @@ def attention(
     interventions: Sequence[Intervention] = (),
 ) -> pd.DataFrame:
     """The attention `weight` from each `query` token to each `key` up to it, for one head or all."""
+    model.require_causal("A causal attention map")
     encoded = model.prompt(prompt)
     row = Row(encoded.tokens, bind(model, [encoded], interventions)[0])
     return stamp(pattern_frame(model, row, layer, head), model, interventions)

@@ -28,12 +28,13 @@ class Model:
         self.lock = threading.Lock()
         with _LOADING:
             network = read_network(checkpoint, dtype, allow_pickle=allow_pickle, attn_implementation="eager")
-            if not getattr(network.config, "is_causal", True):
+            pretrained, causal = read_tokenizer(checkpoint), getattr(network.config, "is_causal", True)
+            self.mask_token: int | None = None if causal else pretrained.mask_token_id
+            if not causal and self.mask_token is None:
                 raise InputError(
-                    f"{self.name} is not causal: its tokens attend to later ones (is_causal is false in "
-                    "its config.json). Choose a causal language model."
+                    f"{self.name} is not causal (is_causal is false in its config.json), and has no mask "
+                    "token to be asked with. Choose a causal language model."
                 )
-            pretrained = read_tokenizer(checkpoint)
             ends = network.generation_config.eos_token_id
             ends = [*(ends if isinstance(ends, list) else [ends]), pretrained.eos_token_id]
             folder = str((checkpoint.adapter_base or checkpoint).path)
@@ -68,6 +69,13 @@ class Model:
         tokens = self.tokenizer.answer(prompt, answer)
         self.require_embedded(tokens, f"The answer {answer!r}")
         return tokens
+
+    def require_causal(self, what: str) -> None:
+        if self.mask_token is not None:
+            raise InputError(
+                f"{what} needs a model that predicts the next token, and {self.name} fills in masks. Ask it "
+                "its facts, compare its states, or probe it; or choose a causal model."
+            )
 
     def require_embedded(self, tokens: Iterable[int], what: str) -> None:
         if max(tokens) >= self.backend.shape.vocabulary:

@@ -116,6 +116,7 @@ def patch_pairs(
     from the unpatched run's value to the other run's that the patch covers. `kl` is from the clean run.
     Pairs of different lengths are lined up at their ends. A token without a partner has no effect to show.
     """
+    model.require_causal("Patching")
     require_choice("map", by, ("token", "head"))
     require_choice("metric", metric, get_args(Metric))
     require_choice("component", component, ("residual", "attention", "mlp", *(["head"] * (by == "head"))))
@@ -192,6 +193,7 @@ def inspect_cell(
     `outputs`: what the model says, and the probabilities of answer and foil. `lens`: the logit lens at the
     last token. `attention`: the pattern of the cell's head, or of every head of the block that comes next.
     """
+    model.require_causal("Patching")
     require_choice("view of a cell", show, ("outputs", "lens", "attention"))
     if (position is None) == (head is None):
         raise InputError("A cell is a layer and either a position or a head.")

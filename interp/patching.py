@@ -53,6 +53,7 @@ def patch(
     forms for the reverse patch. `baseline` is the accuracy unpatched, and `source_answer` how often the
     other fact's answer comes out. `only_known` keeps the facts that `source_form` gets right.
     """
+    model.require_causal("Patching")
     require_seed(seed)
     facts = everyone = as_facts(facts)
     form, source_form = as_form(form, facts), as_form(source_form, facts)

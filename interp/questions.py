@@ -24,6 +24,7 @@ class Question:
     budget: int  # tokens to decode
     match: Match
     tokenizer: Tokenizer
+    masks: tuple[int, ...] = ()  # for a masked model, one for each of the answer's tokens
 
     def hit(self, decoded: tuple[int, ...]) -> bool:
         return is_hit(self.output(decoded), self.fact.answers, self.match)
@@ -33,6 +34,8 @@ class Question:
 
     def row(self, edits: tuple[Edit, ...], *, whole: bool, rival: "Question | None" = None) -> Row:
         """Decodes until the verdict is known, on a rival's answer too; or, if `whole`, the whole budget."""
+        if self.masks:
+            return Row(self.prompt.tokens + self.masks, edits, masks=len(self.masks))
         answers = self.fact.answers + (rival.fact.answers if rival else ())
 
         def settled(decoded: tuple[int, ...]) -> bool:
@@ -53,7 +56,8 @@ def ask(model: Model, facts: Sequence[Fact], form: Form, match: Match) -> list[Q
     for fact, prompt in zip(facts, fill(model, facts, form), strict=True):
         spelled = [model.answer(prompt, answer) for answer in fact.answers]
         budget = max(map(len, spelled)) + (REPLY_TOKENS if match == "contains" else 2)
-        questions.append(Question(fact, prompt, spelled[0][0], budget, match, model.tokenizer))
+        masks = () if model.mask_token is None else (model.mask_token,) * len(spelled[0])
+        questions.append(Question(fact, prompt, spelled[0][0], budget, match, model.tokenizer, masks))
     return questions
 
 

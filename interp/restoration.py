@@ -62,6 +62,7 @@ def restore(
     `uninterpretable` if it moves that form's accuracy by more than 0.05. `baseline` is the accuracy left
     alone, `norm` that of the vector added, and `cosine` its cosine to r.
     """
+    model.require_causal("Restoring a form")
     require_seed(seed)
     facts = as_facts(facts)
     form, source_form = as_form(form, facts), as_form(source_form, facts)

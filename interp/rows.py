@@ -30,6 +30,7 @@ class Row:
     read_at: int | None = None  # None is every token of the prompt
     decode: int = 0  # the most tokens to decode, greedily
     settled: Callable[[tuple[int, ...]], bool] | None = None  # ends decoding early
+    masks: int = 0  # for a masked model: so many last tokens are masks, and are filled in place of decoding
 
     @cached_property
     def untouched(self) -> int:
@@ -44,6 +45,6 @@ class Row:
 class Outcome:
     """On the CPU, in float32 or wider."""
 
-    logits: Tensor  # [vocabulary], after the prompt
+    logits: Tensor  # [vocabulary], after the prompt, or at its first mask
     states: list[Tensor]  # one per site read: [width], [position, width], or for a pattern [head, query, key]
     decoded: tuple[int, ...]  # up to, and without, the end of text

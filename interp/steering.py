@@ -89,6 +89,7 @@ def steer(
     past both the baseline and the random control.
     A `saved` direction is used as it is, by default at its own layer. Projecting out has no strength.
     """
+    model.require_causal("Steering")
     require_choice("operation", operation, ("add", "project_out"))
     require_seed(seed)
     facts = as_facts(facts)

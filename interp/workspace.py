@@ -25,7 +25,9 @@ class Workspace:
         root = os.environ.get(WORKSPACE_VARIABLE) or platformdirs.user_data_dir("recallscope")
         return cls(Path(root).expanduser().absolute(), os.environ.get(READ_ONLY_VARIABLE) == "1")
 
-    def folder(self, kind: Literal["runs", "facts", "directions", "recipes", "cache", "slots"]) -> Path:
+    def folder(
+        self, kind: Literal["runs", "facts", "directions", "recipes", "samples", "cache", "slots"]
+    ) -> Path:
         return self.root / kind
 
     def permit(self, action: str) -> None:

@@ -19,7 +19,7 @@ _MOST_HARM = 0.05  # to statement accuracy, by the paper's rule
 
 def finished(run: Run) -> Iterator[tuple[str, int, Checkpoint]]:
     """Each arm's finished models with their seeds, in the recipe's order."""
-    for arm, chain in run.recipe.arms.items():
+    for arm, chain in run.study.arms.items():
         for job in run.arms:
             if list(job.stages) == chain and run.is_done(job):
                 yield arm, job.seed, Checkpoint(f"{run.id}/{job.name}", run.model(job))
@@ -40,8 +40,11 @@ def by_seed(run: Run, metric: Metric = "accuracy", relation: str | None = None) 
 
 def compare(run: Run, metric: Metric = "accuracy", relation: str | None = None) -> pd.DataFrame:
     """For each form and arm, the mean over seeds, and the difference from the first arm, paired by seed."""
-    scores, first = by_seed(run, metric, relation), next(iter(run.recipe.arms))
-    spoilt, rows = _uninterpretable(run.recipe, by_seed(run, "accuracy", relation)), []
+    scores, first = by_seed(run, metric, relation), next(iter(run.study.arms))
+    recipe, rows = run.study, []
+    spoilt = (
+        _uninterpretable(recipe, by_seed(run, "accuracy", relation)) if isinstance(recipe, Recipe) else set()
+    )
     for form, own in scores.groupby("form", sort=False):
         table = own.pivot_table("value", "seed", "arm", sort=False)
         for arm in table:

@@ -1,7 +1,9 @@
 """Starting, cancelling, resuming and deleting runs. Each holds the run's control lock, so they take turns."""
 
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import reduce
 from pathlib import Path
 from typing import Protocol
 
@@ -10,14 +12,24 @@ from interp.errors import InputError, listing
 from interp.storage import DRAFT, discard
 from interp.workspace import Workspace
 from training import local, locks, slurm
+from training.bios.recipe import OWN_TOKENIZERS
 from training.filler import WIKITEXT
 from training.graph import BASE
 from training.placement import Placement
 from training.plan import plan
-from training.recipe import Recipe
+from training.reading import AnyRecipe
 from training.runs import Activity, Run, all_runs
 
 _RESERVE_BYTES = 2**14
+_PATHS = (
+    "model base",
+    "model tokenizer",
+    "filler source",
+    "world writer model",
+    "probes model",
+    "probes facts",
+)
+_NO_PATHS = WIKITEXT, *OWN_TOKENIZERS
 
 
 class Executor(Protocol):
@@ -31,17 +43,10 @@ def executor(run: Run) -> Executor:
     return slurm if (run.path / "slurm").is_dir() else local
 
 
-def start(recipe: Recipe, placement: Placement) -> Run:
+def start(recipe: AnyRecipe, placement: Placement) -> Run:
     Workspace.current().permit("train")
     plan(recipe)
-    folder = Path(recipe.model.base).expanduser().absolute()
-    if find(recipe.model.base, weights=False).path.is_relative_to(folder):  # a worker starts elsewhere
-        model = recipe.model.model_copy(update={"base": str(folder)})
-        recipe = recipe.model_copy(update={"model": model})
-    if recipe.filler and recipe.filler.source != WIKITEXT:
-        source = str(Path(recipe.filler.source).expanduser().absolute())
-        recipe = recipe.model_copy(update={"filler": recipe.filler.model_copy(update={"source": source})})
-    with Run.create(recipe, placement) as run:
+    with Run.create(_anchored(recipe), placement) as run:
         try:
             if placement.executor == "slurm":
                 (run.path / "slurm").mkdir()
@@ -50,6 +55,20 @@ def start(recipe: Recipe, placement: Placement) -> Run:
             discard(run.path)
             raise
     return run
+
+
+def _anchored(recipe: AnyRecipe) -> AnyRecipe:
+    """With its paths absolute, since a worker starts elsewhere."""
+    tables = tomllib.loads(recipe.to_toml())
+    for *outer, field in map(str.split, _PATHS):
+        table = reduce(lambda inner, name: inner.get(name, {}), outer, tables)
+        if field in table and table[field] not in _NO_PATHS and "url" not in table:
+            path = Path(table[field]).expanduser().absolute()
+            if path.is_file() or (
+                path.is_dir() and find(table[field], weights=False).path.is_relative_to(path)
+            ):
+                table[field] = str(path)
+    return type(recipe).model_validate(tables)
 
 
 def resume(run: Run) -> bool:
@@ -85,9 +104,9 @@ def delete(run: Run) -> None:
 
 def _starts_from(heir: Run, run: Run) -> bool:
     try:
-        return not heir.is_done(BASE) and find(heir.recipe.model.base, weights=False).path.is_relative_to(
-            run.path
-        )
+        if not (source := heir.recipe.source) or heir.is_done(BASE) or heir.is_finished:
+            return False
+        return find(source[0], weights=False).path.is_relative_to(run.path)
     except InputError:
         return False
 

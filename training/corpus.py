@@ -21,6 +21,9 @@ class Corpus:
     cues: NDArray[np.bool_]
     lines: NDArray[np.int32]
 
+    def batch(self, step: int) -> dict[str, NDArray[np.int32]]:
+        return {"input_ids": self.tokens[step], "labels": self.tokens[step]}
+
 
 def build(
     lines: Sequence[Line], stage: Stage, tokenizer: Any, seed: int, filler: Sequence[Sequence[int]] = ()

@@ -1,15 +1,14 @@
 """Ordinary text to go between the facts, and to measure a model's loss on."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from interp.errors import InputError
-from interp.facts import Facts
 from interp.storage import read_record, write_record
-from training.recipe import Filler
+from training.settings import Filler
 
 FILE, FORMAT = "filler.json", 1
 WIKITEXT = "wikitext"
@@ -27,18 +26,14 @@ def check(spec: Filler) -> None:
         )
 
 
-def write(spec: Filler, world: Facts, tokenizer: Any, folder: Path) -> None:
-    """The source's first sentences are held out, and the next are the filler. None holds an invented name."""
-    names = {word for fact in world for word in fact.subject.split() if word != "Group"}
-    names |= {f.answer for f in world if f.relation == "capital" and len(_tokens(tokenizer, f.answer)) > 1}
-    sentences = (
-        one for one in _sentences(_paragraphs(spec.source)) if names.isdisjoint(re.findall(r"\w+", one))
-    )
+def write(spec: Filler, names: set[str], tokenizer: Any, folder: Path) -> None:
+    """The source's first sentences are held out, and the next are the filler. None holds one of `names`."""
+    usable = (one for one in sentences(spec) if names.isdisjoint(re.findall(r"\w+", one)))
     parts: dict[str, list[list[int]]] = {}
     for part, wanted in (("held_out", HELD_OUT_TOKENS), ("training", spec.tokens)):
         parts[part], count = [], 0
         while count < wanted:
-            if (sentence := next(sentences, None)) is None:
+            if (sentence := next(usable, None)) is None:
                 found = sum(len(ids) for own in parts.values() for ids in own)
                 raise InputError(
                     f"{spec.source} has {found:,} tokens of sentences, and the recipe needs "
@@ -79,7 +74,7 @@ def _paragraphs(source: str) -> Iterator[str]:
         raise InputError(f"{source} is not text in the encoding UTF-8. Save it as that.") from error
 
 
-def _sentences(paragraphs: Iterable[str]) -> Iterator[str]:
-    for paragraph in map(str.strip, paragraphs):
+def sentences(spec: Filler) -> Iterator[str]:
+    for paragraph in map(str.strip, _paragraphs(spec.source)):
         if paragraph and not paragraph.startswith("="):  # a heading in WikiText
             yield from _SENTENCE_END.split(paragraph)

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from training.recipe import Recipe
+from interp.probe_settings import fitting
+from training.bios.recipe import BioRecipe
+from training.probe_recipe import ProbeRecipe
+from training.reading import AnyRecipe
+from training.settings import Probes
 
 
 @dataclass(frozen=True)
 class Job:
-    """The last of `stages` for one seed, trained from the model that `parent` left."""
+    """The last of `stages` for one seed, trained from the model that `parent` left; or a `probe` of it."""
 
     name: str
     seed: int = 0
     stages: tuple[str, ...] = ()
     parent: Job | None = None
     updates: int = 0
+    probe: str = ""
 
     @property
     def start(self) -> int:
@@ -32,8 +37,10 @@ class Job:
 BASE = Job("base")
 
 
-def expand(recipe: Recipe) -> list[Job]:
+def expand(recipe: AnyRecipe) -> list[Job]:
     """Every job, each after its parent. Arms that begin with the same stages share those jobs."""
+    if isinstance(recipe, ProbeRecipe):
+        return _probes(recipe.probes, None, recipe.seed)
     arms = {tuple(chain): arm for arm, chain in recipe.arms.items()}
     jobs: dict[tuple[int, tuple[str, ...]], Job] = {}
     for seed in range(recipe.seed, recipe.seed + recipe.seeds):
@@ -44,4 +51,19 @@ def expand(recipe: Recipe) -> list[Job]:
                 name = arms.get(stages, "+".join(stages)) + suffix
                 job = Job(name, seed, stages, parent, recipe.stage(stages[-1]).updates)
                 parent = jobs.setdefault((seed, stages), job)
-    return [BASE, *jobs.values()]
+    found = [BASE, *jobs.values()]
+    if isinstance(recipe, BioRecipe) and recipe.probes:
+        probed = [
+            job for job in jobs.values() if job.stages in arms and recipe.stages[job.stages[-1]].biographies
+        ]
+        found += [probe for job in probed for probe in _probes(recipe.probes, job, job.seed)]
+    return found
+
+
+def _probes(spec: Probes, parent: Job | None, seed: int) -> list[Job]:
+    """Such a job counts its progress in the updates of one of its tasks."""
+    lead = f"{parent.name}." if parent else ""
+    return [
+        Job(f"{lead}{kind}-probe", seed, (), parent, fitting(kind, spec.variant, spec.updates).updates, kind)
+        for kind in dict.fromkeys(spec.kinds)
+    ]

@@ -2,26 +2,32 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
+from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.torch import save_file
 
 from interp.storage import atomic, parse_record
-from training.corpus import Corpus
-from training.recipe import Training
 from training.runs import FORMAT
+from training.settings import Training
+
+
+class Batches(Protocol):
+    def batch(self, step: int) -> Mapping[str, NDArray[Any]]:
+        """The network's arguments for an update, its labels among them."""
 
 
 def rate_at(step: int, settings: Training) -> float:
-    """The learning rate of the update that follows `step` others: a linear rise, a plateau, a linear fall."""
+    """The learning rate of the update that follows `step` others: a linear rise, a plateau, a fall."""
     rise = (step + 1) / max(settings.warmup, 1)
-    fall = (settings.updates - step) / max(settings.updates * settings.decay_share, 1)
-    return settings.rate * min(1.0, rise, fall)
+    left = min(1.0, (settings.updates - step) / max(settings.updates * settings.decay_share, 1))
+    fall = (1 - math.cos(math.pi * left)) / 2 if settings.decay == "cosine" else left
+    return settings.rate * min(rise, settings.decay_to + (1 - settings.decay_to) * fall)
 
 
 def weights_of(network: Any, dtype: torch.dtype, step: int) -> dict[str, torch.Tensor]:
@@ -45,18 +51,19 @@ class Trainer:
         self.network, self.settings, self.seed, self.step = network.train(), settings, seed, 0
         self.parameters = dict(network.named_parameters())
         self.optimiser = torch.optim.AdamW(
-            self.parameters.values(), weight_decay=settings.weight_decay, fused=True
+            self.parameters.values(), weight_decay=settings.weight_decay, eps=settings.epsilon, fused=True
         )
 
     def updates(
-        self, corpus: Corpus, hooks: Callable[[Any, int], AbstractContextManager[None]] | None = None
+        self, corpus: Batches, hooks: Callable[[Any, int], AbstractContextManager[None]] | None = None
     ) -> Iterator[float]:
         """Make the remaining updates, yielding each one's loss."""
         while self.step < self.settings.updates:
             torch.manual_seed(self.seed * 1_000_003 + self.step)  # for dropout
-            tokens = torch.from_numpy(corpus.tokens[self.step]).to(self.network.device, torch.long)
+            arrays, device = corpus.batch(self.step), self.network.device
+            batch = {name: torch.from_numpy(array).to(device, torch.long) for name, array in arrays.items()}
             with hooks(self.network, self.step) if hooks else nullcontext():
-                loss = self.network(input_ids=tokens, labels=tokens, use_cache=False).loss
+                loss = self.network(**batch, use_cache=False).loss
             loss.backward()
             norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.clip)
             if not math.isfinite((loss + norm).item()):

@@ -1,12 +1,13 @@
 """Quick looks at a network in the middle of training, which need no checkpoint."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 
-from interp.facts import Facts
+from interp.facts import Fact, Facts
 from interp.forms import as_form
 from interp.tokenizer import Tokenizer
 
@@ -32,18 +33,36 @@ def pool_top1(network: Any, tokenizer: Tokenizer, facts: Facts, form: str, pool:
         for name in facts.relations
     }
     wins = 0
-    with _looking(network):
-        for length in {len(prompts[fact].tokens) for fact in facts}:  # so that nothing is padded
-            own, rows = (
-                [fact for fact in facts if len(prompts[fact].tokens) == length],
-                max(1, _TOKENS // length),
-            )
-            for batch in (own[start : start + rows] for start in range(0, len(own), rows)):
-                tokens = torch.tensor([prompts[fact].tokens for fact in batch], device=network.device)
-                logits = network(input_ids=tokens, logits_to_keep=1, use_cache=False).logits[:, -1].cpu()
-                for fact, row in zip(batch, logits, strict=True):
-                    wins += int(rivals[fact.relation][row[rivals[fact.relation]].argmax()]) == first[fact]
+    for fact, logits in _logits(network, {fact: (prompts[fact].tokens, 1) for fact in facts}):
+        wins += int(rivals[fact.relation][logits[rivals[fact.relation]].argmax()]) == first[fact]
     return wins / len(facts)
+
+
+def first_token(network: Any, tokenizer: Tokenizer, facts: Facts, form: str, *, masked: bool) -> float:
+    """The share of facts whose likeliest next token, or first mask, starts the answer or an alias."""
+    asked, right, wording = {}, {}, as_form(form, facts)
+    for fact in facts:
+        prompt = tokenizer.prompt(wording.fill(fact)[0])
+        spelled = [tokenizer.answer(prompt, answer) for answer in fact.answers]
+        masks = (tokenizer.pretrained.mask_token_id,) * len(spelled[0]) * masked
+        asked[fact], right[fact] = (prompt.tokens + masks, len(masks) or 1), {own[0] for own in spelled}
+    return sum(int(logits.argmax()) in right[fact] for fact, logits in _logits(network, asked)) / len(facts)
+
+
+def _logits(
+    network: Any, asked: dict[Fact, tuple[tuple[int, ...], int]]
+) -> Iterator[tuple[Fact, torch.Tensor]]:
+    """Each fact has its tokens, and the place to read, counted from their end."""
+    alike = defaultdict(list)  # so that nothing is padded
+    for fact, (tokens, back) in asked.items():
+        alike[len(tokens), back].append(fact)
+    with _looking(network):
+        for (length, back), own in alike.items():
+            rows = max(1, _TOKENS // length)
+            for batch in (own[start : start + rows] for start in range(0, len(own), rows)):
+                inputs = torch.tensor([asked[fact][0] for fact in batch], device=network.device)
+                logits = network(input_ids=inputs, logits_to_keep=back, use_cache=False).logits[:, -back]
+                yield from zip(batch, logits.cpu(), strict=True)
 
 
 def text_loss(network: Any, tokens: Sequence[int], row_tokens: int) -> float:

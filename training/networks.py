@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 from tokenizers import Tokenizer
-from transformers import AutoModelForCausalLM, GPTNeoXConfig, PreTrainedTokenizerFast
+from transformers import AutoConfig, AutoModelForCausalLM, GPTNeoXConfig, PreTrainedTokenizerFast
 
 from interp.checkpoints import Checkpoint, find
-from interp.pretrained import read_network, read_tokenizer
+from interp.pretrained import DTYPES, read_network, read_tokenizer
+from training.loop import weights_of
 from training.recipe import Base, Lora
 from training.vocabulary import cut
 
@@ -46,7 +47,7 @@ def starting_network(folder: Path, seed: int) -> Any:
     if any(folder.glob("*.safetensors")):
         return read_network(Checkpoint(folder.name, folder), "float32")
     torch.manual_seed(seed)
-    return AutoModelForCausalLM.from_config(GPTNeoXConfig.from_pretrained(folder), dtype=torch.float32)
+    return AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(folder), dtype=torch.float32)
 
 
 def with_lora(network: Any, spec: Lora, seed: int) -> Any:
@@ -61,6 +62,14 @@ def with_lora(network: Any, spec: Lora, seed: int) -> Any:
 def merged(network: Any) -> Any:
     """An ordinary network that computes the same."""
     return copy.deepcopy(network).merge_and_unload() if hasattr(network, "peft_config") else network
+
+
+def save_whole(network: Any, tokenizer: Any, folder: Path, dtype: str, step: int) -> None:
+    network.save_pretrained(folder, state_dict=weights_of(network, DTYPES[dtype], step))
+    config = copy.deepcopy(network.config)
+    config.dtype, config.architectures = DTYPES[dtype], [type(network).__name__]
+    config.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
 
 
 def blocks(network: Any) -> torch.nn.ModuleList:

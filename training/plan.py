@@ -8,15 +8,23 @@ from tokenizers import Tokenizer
 
 from interp.checkpoints import find
 from interp.errors import InputError
+from interp.probe_tasks import probed_attributes, require_biographies
 from training import filler
-from training.graph import BASE, expand
+from training.bios import tokens
+from training.bios.recipe import BioRecipe
+from training.bios.world import World
+from training.graph import BASE, Job, expand
+from training.probe_recipe import ProbeRecipe
+from training.reading import AnyRecipe
 from training.recipe import Recipe
+from training.settings import Scratch
 from training.vocabulary import cut
 from training.worlds import invent
 
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 _STATE_BYTES = 12  # a weight and its two moments
 _BYTES_A_TOKEN, _BYTES_A_RESULT = 70, 120  # in a checkpoint's tokenizer, and in its facts and evaluation
+_BYTES_A_PERSON, _PROBE_BYTES = 2200, 30_000
 
 
 @dataclass(frozen=True)
@@ -52,48 +60,76 @@ class Plan:
         return sum(step.disk_bytes for step in self.steps) + max(step.state_bytes for step in self.steps)
 
 
-def plan(recipe: Recipe) -> Plan:
+def plan(recipe: AnyRecipe) -> Plan:
     """Raises an InputError for whatever would stop the run that can be known beforehand."""
-    source = find(recipe.model.base, weights=False)
+    if isinstance(recipe, ProbeRecipe):
+        facts = recipe.probes.read_facts()
+        probed_attributes(facts, recipe.seed)
+        if "p" in recipe.probes.kinds:
+            require_biographies(facts)
+        return Plan(list(map(_probe_step, expand(recipe))), _parameters(_config(recipe.probes.model)))
+    if recipe.filler:
+        filler.check(recipe.filler)
+    config, results = _fact_network(recipe) if isinstance(recipe, Recipe) else _bio_network(recipe)
+    parameters, extras = _parameters(config), _BYTES_A_TOKEN * config["vocab_size"]
+    pretrained = bool(recipe.source and recipe.source[1])
+    steps = [Step(BASE.name, "", None, "", 0, 0, extras + 4 * parameters * pretrained, 0)]
+    for job in expand(recipe)[1:]:
+        assert job.parent is not None
+        if job.probe:
+            steps.append(_probe_step(job))
+            continue
+        stage = recipe.stage(job.stages[-1])
+        if (
+            context := config.get("max_position_embeddings", config.get("n_positions"))
+        ) and stage.row_tokens > context:
+            raise InputError(f"row_tokens is {stage.row_tokens}, but this model reads at most {context}.")
+        checkpoint = _BYTES[stage.checkpoint_dtype] * parameters + extras + results
+        seen = stage.updates * stage.rows * stage.row_tokens
+        sizes = checkpoint * len(stage.checkpoint_steps), 2 * _STATE_BYTES * parameters  # the old and the new
+        steps.append(Step(job.name, job.stages[-1], job.seed, job.parent.name, stage.updates, seen, *sizes))
+    return Plan(steps, parameters)
+
+
+def _probe_step(job: Job) -> Step:
+    return Step(
+        job.name, "", job.seed, job.parent.name if job.parent else "", job.updates, 0, _PROBE_BYTES, 0
+    )
+
+
+def _config(name: str) -> dict[str, Any]:
+    source = find(name, weights=False)
     config = json.loads(((source.adapter_base or source).path / "config.json").read_bytes())
-    config = config.get("text_config", config)
-    if (file := source.path / "tokenizer.json").is_file():
+    return dict(config.get("text_config", config))
+
+
+def _new(shape: Scratch, vocabulary: int) -> dict[str, Any]:
+    sizes = {"hidden_size": shape.width, "num_hidden_layers": shape.layers, "vocab_size": vocabulary}
+    return sizes | {"tie_word_embeddings": False, "n_positions": 2048}
+
+
+def _fact_network(recipe: Recipe) -> tuple[dict[str, Any], int]:
+    """The configuration, and the bytes of a checkpoint's facts and evaluation."""
+    config = _config(recipe.model.base)
+    if (file := find(recipe.model.base, weights=False).path / "tokenizer.json").is_file():
         tokenizer = Tokenizer.from_file(str(file))
         tokenizer = cut(tokenizer, recipe.model.vocabulary) if recipe.model.vocabulary else tokenizer
         invent(recipe.world, tokenizer, recipe.world_seed)
         config["vocab_size"] = tokenizer.get_vocab_size()
-    if scratch := recipe.model.scratch:
-        shape = {"hidden_size": scratch.width, "num_hidden_layers": scratch.layers}
-        config = shape | {
-            "vocab_size": config["vocab_size"],
-            "tie_word_embeddings": False,
-            "n_positions": 2048,
-        }
-    _check_stages(recipe, config)
-    if recipe.filler:
-        filler.check(recipe.filler)
-    parameters = _parameters(config)
-    extras = _BYTES_A_TOKEN * config["vocab_size"]
-    results = _BYTES_A_RESULT * recipe.world.targets * (len(recipe.evaluation_forms or range(9)) + 1)
-    steps = [Step(BASE.name, "", None, "", 0, 0, extras + (0 if scratch else 4 * parameters), 0)]
-    for job in expand(recipe)[1:]:
-        assert job.parent is not None
-        stage = recipe.stage(job.stages[-1])
-        checkpoint = _BYTES[stage.checkpoint_dtype] * parameters + extras + results
-        tokens = stage.updates * stage.rows * stage.row_tokens
-        sizes = checkpoint * len(stage.checkpoint_steps), 2 * _STATE_BYTES * parameters  # the old and the new
-        steps.append(Step(job.name, job.stages[-1], job.seed, job.parent.name, stage.updates, tokens, *sizes))
-    return Plan(steps, parameters)
-
-
-def _check_stages(recipe: Recipe, config: dict[str, Any]) -> None:
-    layers, context = _layers(config), config.get("max_position_embeddings", config.get("n_positions"))
-    for name in recipe.stages:
-        stage = recipe.stage(name)
-        if stage.shift and layers and stage.shift.layer > layers:
+    config = _new(recipe.model.scratch, config["vocab_size"]) if recipe.model.scratch else config
+    for name, stage in recipe.stages.items():
+        if stage.shift and (layers := _layers(config)) and stage.shift.layer > layers:
             raise InputError(f"stages.{name}.shift.layer is {stage.shift.layer}; choose from 1 to {layers}.")
-        if context and stage.row_tokens > context:
-            raise InputError(f"row_tokens is {stage.row_tokens}, but this model reads at most {context}.")
+    return config, _BYTES_A_RESULT * recipe.world.targets * (len(recipe.evaluation_forms or range(9)) + 1)
+
+
+def _bio_network(recipe: BioRecipe) -> tuple[dict[str, Any], int]:
+    """A sample of the people shows about how many words they need."""
+    few = recipe.world.model_copy(update={"people": min(recipe.world.people, 2000), "celebrities": 0})
+    if (writer := recipe.world.writer) and not writer.url:
+        find(writer.model, weights=False)
+    vocabulary = tokens.build(recipe, World.invent(few, recipe.world_seed)).get_vocab_size()
+    return _new(recipe.model, vocabulary), _BYTES_A_PERSON * recipe.world.people
 
 
 def _layers(config: dict[str, Any]) -> int:

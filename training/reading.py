@@ -4,13 +4,18 @@ import difflib
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from pydantic import BaseModel, ValidationError
 
 from interp.errors import InputError, explain, listing, require_choice
 from interp.workspace import Workspace
-from training.recipe import Base, Recipe, Training, World
+from training.bios.recipe import BioRecipe, Network, People
+from training.probe_recipe import Probed, ProbeRecipe
+from training.recipe import Base, Recipe, World
+from training.settings import Training
+
+AnyRecipe: TypeAlias = Recipe | BioRecipe | ProbeRecipe
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
@@ -19,7 +24,7 @@ def built_in_recipes() -> list[str]:
     return sorted(file.stem for file in BUILT_IN.glob("*.toml"))
 
 
-def read_recipe(name: str | Path, settings: Iterable[str] = ()) -> Recipe:
+def read_recipe(name: str | Path, settings: Iterable[str] = ()) -> AnyRecipe:
     """A built-in recipe by name, or a TOML file, with `KEY=VALUE` settings laid over it."""
     path = BUILT_IN / f"{name}.toml"
     if name not in built_in_recipes():
@@ -36,7 +41,7 @@ def read_recipe(name: str | Path, settings: Iterable[str] = ()) -> Recipe:
     return parse_recipe(text, settings)
 
 
-def parse_recipe(text: str, settings: Iterable[str] = ()) -> Recipe:
+def parse_recipe(text: str, settings: Iterable[str] = ()) -> AnyRecipe:
     tables, settings = _tables(text), list(settings)
     for setting in [one for one in settings if one.partition("=")[0].strip() == "scale"]:
         _set(tables, setting)
@@ -55,10 +60,17 @@ def parse_recipe(text: str, settings: Iterable[str] = ()) -> Recipe:
     for name, stage in tables["stages"].items() if stages and isinstance(tables["stages"], dict) else ():
         if name not in stages and isinstance(stage, dict) and "split" not in stage:
             raise InputError(f"There is no stage {name!r} to set. Choose from: {listing(sorted(stages))}.")
+    kind = _kind(tables)
     try:
-        return Recipe.model_validate(tables)
+        return kind.model_validate(tables)
     except ValidationError as error:
-        raise InputError(f"The recipe is not valid: {explain(error)}{_suggestion(error)}") from error
+        raise InputError(f"The recipe is not valid: {explain(error)}{_suggestion(error, kind)}") from error
+
+
+def _kind(tables: dict[str, Any]) -> type[AnyRecipe]:
+    if isinstance(world := tables.get("world"), dict) and str(world.get("kind")).lower() in ("bios", "bior"):
+        return BioRecipe
+    return ProbeRecipe if "probes" in tables and "stages" not in tables else Recipe
 
 
 def scales(text: str) -> list[str]:
@@ -110,8 +122,13 @@ def _set(tables: dict[str, Any], setting: str) -> None:
                 stage.pop(field, None)
 
 
-def _suggestion(error: ValidationError) -> str:
-    tables: dict[str, type[BaseModel]] = {"": Recipe, "training.": Training, "world.": World, "model.": Base}
+def _suggestion(error: ValidationError, kind: type[AnyRecipe]) -> str:
+    parts: dict[type[AnyRecipe], dict[str, type[BaseModel]]] = {
+        Recipe: {"training.": Training, "world.": World, "model.": Base},
+        BioRecipe: {"training.": Training, "world.": People, "model.": Network},
+        ProbeRecipe: {"probes.": Probed},
+    }
+    tables = {"": kind, **parts[kind]}
     keys = {field: prefix + field for prefix, table in tables.items() for field in table.model_fields}
     keys |= {
         "lr": "training.rate",

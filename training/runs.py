@@ -15,12 +15,15 @@ from typing import Any, Literal
 from safetensors import SafetensorError, safe_open
 
 from interp.errors import InputError, gist, listing
+from interp.probe_results import file_name
 from interp.storage import atomic, parse_record, read_record, write_record
 from interp.workspace import Workspace
 from training import locks
+from training.bios.recipe import BioRecipe
 from training.graph import BASE, Job, expand
 from training.placement import Placement
-from training.reading import parse_recipe
+from training.probe_recipe import ProbeRecipe
+from training.reading import AnyRecipe, parse_recipe
 from training.recipe import Recipe
 
 FORMAT = 1
@@ -41,7 +44,7 @@ class Run:
 
     @classmethod
     @contextmanager
-    def create(cls, recipe: Recipe, placement: Placement) -> Iterator[Run]:
+    def create(cls, recipe: AnyRecipe, placement: Placement) -> Iterator[Run]:
         """The folder appears whole, with its control lock held until the block ends."""
         now = datetime.now().astimezone()
         path = Workspace.current().folder("runs") / f"{recipe.name}-{now:%y%m%d-%H%M}-{secrets.token_hex(2)}"
@@ -72,9 +75,16 @@ class Run:
             return datetime.fromisoformat(record["created"]).astimezone(), Placement(**record["placement"])
 
     @cached_property
-    def recipe(self) -> Recipe:
+    def recipe(self) -> AnyRecipe:
         with _reading(self.path / "recipe.toml") as file:
             return parse_recipe(file.read_text(encoding="utf-8"))
+
+    @property
+    def study(self) -> Recipe | BioRecipe:
+        """The recipe of a run that trains."""
+        if isinstance(self.recipe, ProbeRecipe):
+            raise InputError(f"{self.id} only probes a model, so it has no arms.")
+        return self.recipe
 
     @cached_property
     def jobs(self) -> list[Job]:
@@ -117,7 +127,7 @@ class Run:
         folders = {
             part.start + step: self.model(part, step)
             for part in job.lineage
-            for step in self.recipe.stage(part.stages[-1]).checkpoint_steps
+            for step in self.study.stage(part.stages[-1]).checkpoint_steps
         }
         return {step: f"{self.id}/{folder.name}" for step, folder in folders.items() if folder.is_dir()}
 
@@ -131,9 +141,20 @@ class Run:
         at = "" if step in (None, job.updates) else f"@{job.start + (step or 0)}"
         return self.path / "models" / f"{job.name}{at}"
 
+    def result(self, job: Job) -> Path:
+        """A job's model, or a probe's file, which lies in the folder of the model if the run trained it."""
+        if not job.probe:
+            return self.model(job)
+        return (self.model(job.parent) if job.parent else self.path) / file_name(job.probe)
+
     def is_done(self, job: Job) -> bool:
-        """A job's model appears whole, in one step, so nothing else has to say that it is done."""
-        return self.model(job).is_dir()
+        """A job's result appears whole, in one step, so nothing else has to say that it is done."""
+        return self.result(job).exists()
+
+    def needs_accelerator(self, job: Job) -> bool:
+        """The base does only if a local model writes its biographies."""
+        writer = self.recipe.world.writer if isinstance(self.recipe, BioRecipe) else None
+        return job != BASE or bool(writer and not writer.url)
 
     def saved_step(self, job: Job) -> int:
         state = self.file(job, "state.safetensors")
@@ -211,14 +232,13 @@ def final_facts(model: str) -> tuple[str | None, str] | None:
     """The relation and the split that a run's model ends with, whether or not training has got there."""
     if not (found := _job_of(model)):
         return None
-    stage = found[0].recipe.stage(found[1].stages[-1])
-    return found[0].recipe.tested_relation(stage), stage.split
+    return found[0].study.tested(found[1].stages[-1])
 
 
 def _job_of(model: str) -> tuple[Run, Job] | None:
     name, _, folder = model.partition("/")
     run = Run(Workspace.current().folder("runs") / name)
     try:
-        return run, next(job for job in run.jobs[1:] if job.name == folder.partition("@")[0])
+        return run, next(job for job in run.jobs if job.stages and job.name == folder.partition("@")[0])
     except (StopIteration, OSError, ValueError):
         return None

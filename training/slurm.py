@@ -44,11 +44,11 @@ def launch(run: Run) -> None:
         raise InputError(
             "Slurm cannot use a workspace whose path holds %, \\ or '. Choose another --workspace."
         )
-    if not run.is_done(BASE):
-        find(run.recipe.model.base, weights=not run.recipe.model.scratch)  # a node may not reach the hub
-    stages: dict[tuple[str, ...], list[Job]] = defaultdict(list)
+    if (source := run.recipe.source) and not run.is_done(BASE):
+        find(source[0], weights=source[1])  # a node may not reach the hub
+    stages: dict[tuple[object, ...], list[Job]] = defaultdict(list)
     for job in run.jobs:
-        stages[job.stages] += [] if run.is_done(job) else [job]
+        stages[job.stages, job.probe, job.parent and job.parent.stages] += [] if run.is_done(job) else [job]
     sent: dict[Job | None, str] = {}  # the id of the array that a job went in
     try:
         for jobs in stages.values():
@@ -94,7 +94,7 @@ def _parameters(run: Run, job: Job) -> dict[str, Any]:
         "account": placement.account,
         "time": placement.minutes,
         "cpus_per_task": placement.threads,
-        "gres": f"gpu:{placement.gpus}" if placement.gpus and job != BASE else None,
+        "gres": f"gpu:{placement.gpus}" if placement.gpus and run.needs_accelerator(job) else None,
         "mem": f"{placement.memory_gb}G" if placement.memory_gb else None,
         "signal_delay_s": min(_SECONDS_TO_SAVE, placement.minutes * 15),
         "setup": [f"export {name}={shlex.quote(value)}" for name, value in variables.items()],

@@ -65,14 +65,14 @@ def cause(error: Exception) -> str:
 
 
 def _work(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], sharers: int | None) -> None:
-    from training import work
+    from training import probing, work
 
     device = work.set_up(run, job, sharers)
     log.info("%s: started on %s", job.name, device)
     if job == BASE:
-        work.make_base(run)
+        work.make_base(run, device)
     else:
-        stage = work.StageWork(run, job, device)
+        stage = (probing.ProbeWork if job.probe else work.StageWork)(run, job, device)
         # Until now there was nothing to save, and a signal could end the process at once.
         before = {sign: signal.signal(sign, lambda *_: stop.set()) for sign in signals}
         try:
@@ -87,7 +87,7 @@ def _work(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], sha
 
 def _clear_drafts(run: Run, job: Job) -> None:
     """What a worker left that was killed in the middle of a save. Other jobs may be saving now."""
-    model, unique = run.model(job), "?" * 8
+    model, unique = run.result(job), "?" * 8
     for draft in (
         *run.file(job, "").glob(".*"),  # safetensors has drafts of its own
         *model.parent.glob(f"{DRAFT}{unique}-{model.name}"),

@@ -34,6 +34,13 @@ def invent(world: World, tokenizer: Tokenizer, seed: int) -> Facts:
     return Facts(facts)
 
 
+def invented_names(world: Facts, tokenizer: Tokenizer) -> set[str]:
+    """The words that ordinary text must not hold. A capital of one token is an ordinary word."""
+    names = {word for fact in world for word in fact.subject.split() if word != "Group"}
+    capitals = (fact.answer for fact in world if fact.relation == "capital")
+    return names | {one for one in capitals if len(tokenizer.encode(f" {one}", add_special_tokens=False)) > 1}
+
+
 def _target_splits(world: World, count: int) -> list[str]:
     """By default half are for evaluation and half for selection. Any beyond those are only taught."""
     selection = world.selection or min(count // 2, count - (world.evaluation or 0))

@@ -323,22 +323,62 @@ def similarity(
 def probe(
     scope: Scope,
     kind: Annotated[
-        Literal["linear"], Option(help="A logistic regression on each layer's state.")
+        Literal["linear", "p", "q"],
+        Option(
+            help="linear: on each layer's state. p: before each value of a biography. q: on the name alone."
+        ),
     ] = "linear",
-    form: Annotated[str, Option(help=f"The form to fit on. {_FORM}")] = "statement",
+    form: Annotated[
+        str | None,
+        Option(help=f"The form to fit on; by default statement, or for biographies recite. {_FORM}"),
+    ] = None,
     test_form: Annotated[
         list[str] | None, Option(help="A form to score on. Repeatable; by default --form.")
     ] = None,
-    target: Annotated[str, Option(help="The column of the facts to read off.")] = "answer",
+    target: Annotated[
+        str | None, Option(help="The column of the facts to read off; by default answer.")
+    ] = None,
     centre: Annotated[bool, Option("--centre", help="Take each form's mean state off first.")] = False,
     layer: Layers = None,
     position: Position = None,
+    variant: Annotated[
+        Literal["paper", "small"] | None,
+        Option(help="For p and q; by default small below 10,000 training subjects."),
+    ] = None,
+    updates: Annotated[int | None, Option(min=1, help="For p and q: in each task.")] = None,
+    rank: Annotated[int | None, Option(min=1, help="For p and q: of the update to the embeddings.")] = None,
+    by: Annotated[
+        Literal["position", "before"] | None,
+        Option(help="For p: by default position; or the attributes told before."),
+    ] = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
-    """Fit a probe on half the subjects, and score it on the rest."""
-    where = {"layers": layer, "position": options.position(position)}
-    view = scope.view(
-        "probe", form=form, test_forms=test_form, target=target, centre=centre, seed=seed, **where
-    )
-    _print(_result(view), json)
+    """Fit a probe on half the subjects, and score it on the rest. A saved result is not fitted again."""
+    from app import probing
+    from interp.forms import usual_form
+    from interp.probe_results import grouped
+
+    linear = {
+        "form": form,
+        "test-form": test_form,
+        "target": target,
+        "centre": centre,
+        "layer": layer,
+        "position": position,
+    }
+    fitted = {"variant": variant, "updates": updates, "rank": rank}
+    foreign = (fitted if kind == "linear" else linear) | ({} if kind == "p" else {"by": by})
+    if given := [name for name, value in foreign.items() if value]:
+        raise InputError(f"--{given[0]} does not go with --kind {kind}.")
+    if kind == "linear":
+        where = {"layers": layer, "position": options.position(position)}
+        form = form or usual_form(scope.facts.read())
+        view = scope.view(
+            "probe", form=form, test_forms=test_form, target=target, centre=centre, seed=seed, **where
+        )
+        _print(_result(view), json)
+        return
+    view = probing.view(scope, kind, seed=seed, **fitted)
+    frame = _result(view) if (known := probing.saved(view)) is None else known
+    _print(grouped(frame, by or "position") if kind == "p" else frame, json)

@@ -120,7 +120,8 @@ def _follow(run: Run) -> Status:
         say(f"The run carries on. `recallscope jobs cancel {run.id}` stops it.")
         raise typer.Exit(130) from None
     if now.state == "done":
-        say("Done. Its models: " + ", ".join(f"{run.id}/{job.name}" for job in run.arms))
+        models = ", ".join(f"{run.id}/{job.name}" for job in run.arms)
+        say(f"Done. Its models: {models}" if models else "Done. `recallscope probe` now shows its result.")
     return now
 
 

@@ -7,7 +7,7 @@ from app.ui import cards, text
 from app.ui.pickers import KEPT
 from app.views import FactSet
 from interp.checkpoints import find
-from interp.facts import COLUMNS, from_rows
+from interp.facts import COLUMNS, EVERY_SPLIT, from_rows
 from interp.tables import parse_table
 from interp.workspace import Workspace, shipped
 
@@ -58,7 +58,8 @@ def _narrow(chosen: FactSet, source: str) -> FactSet:
 
 
 def _part(label: str, names: list[str], default: str | None, source: str) -> str | None:
-    options = names if default in names else ["", *names]
+    options = [*names] if default in names else ["", *names]
+    options += [EVERY_SPLIT] * (label == "Split" and default == "test")
     picked = st.selectbox(
         label,
         options,

@@ -70,3 +70,31 @@ _PUBLISHED = "What Jang, Kim and Lee (2026) found in Pythia-410M, on invented ca
 PUBLISHED_COSINE = _PUBLISHED + "the forms statement and list."
 PUBLISHED_PATCH = _PUBLISHED + "patches of the residual stream between the forms statement and list."
 PUBLISHED_SUFFIX = _PUBLISHED + "the suffix bank, with the statement as the taught form."
+P_PROBE = (
+    "A linear head reads the last layer just before each value of a biography, and predicts every attribute. "
+    "It is fitted on half the people and scored on the rest."
+)
+Q_PROBE = (
+    "The model reads only a start token, the name and an end token, and a linear head predicts each attribute "
+    "from its last layer. It is fitted on half the subjects and scored on the rest."
+)
+Q_ACROSS = (
+    "Each model's Q-probe before it learned questions, against its accuracy on the test half after. Small "
+    "points are attributes, and large ones their mean."
+)
+VARIANT = (
+    "Paper: 30,000 updates a task; its Q-probe updates every embedding, and so learns a few hundred names by "
+    "heart. Small world: a short fit, whose Q-probe moves only the end token's embedding."
+)
+GROUPING = (
+    "By the place in the text, or by which other attributes have been told by then. The second shows "
+    "whether one attribute is stored on another."
+)
+RECITED = (
+    "Recite: the pretrained model continues a person's own biography, cut before a value. Question: after "
+    "learning the other half's questions, it is asked this person's."
+)
+AUGMENTATION = (
+    "multiN: N entries in other words. permute: sentences shuffled. fullname: the name in every sentence. "
+    "coupleN: N entries in which pairs of sentences are shuffled."
+)

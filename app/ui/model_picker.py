@@ -1,13 +1,15 @@
 """Choosing a model, a checkpoint on the way to it, and models to set beside it."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import streamlit as st
 
-from app.ui import text
+from app import biographies
+from app.ui import pickers, text
 from app.ui.pickers import KEPT
 from app.views import FactSet, Scope
-from interp.checkpoints import catalogue, find
+from interp.checkpoints import Checkpoint, catalogue, find
 from interp.errors import InputError
 from interp.figures.style import model_label
 from interp.workspace import Workspace
@@ -85,7 +87,49 @@ def beside(scope: Scope) -> list[Scope]:
         **KEPT,
     )
     latest = [_latest(name.strip()) for name in chosen]
-    return [scope.but(model=name) for name in dict.fromkeys([own, *latest])]
+    return [_asked_alike(scope, name) for name in dict.fromkeys([own, *latest])]
+
+
+def _asked_alike(scope: Scope, name: str) -> Scope:
+    """A model that met the same people in other words recites its own biographies."""
+    if name != scope.model and not scope.facts.file:
+        models = find(scope.facts.model), find(name)
+        if all(map(biographies.is_biography_model, models)):
+            first, second = (biographies.world(one).people for one in models)
+            return scope.but(
+                model=name, facts=scope.facts.but(model=name) if first == second else scope.facts
+            )
+    return scope.but(model=name)
+
+
+def biography_models(scope: Scope, offered: Sequence[Checkpoint], key: str, most: int) -> list[Checkpoint]:
+    """At first those of the run in hand, if it has any; else those of the first family, which is shipped."""
+    if not offered:
+        raise InputError(
+            "There is no finished biography model yet. Start the recipe bios-smoke or bios on the Train page."
+        )
+    by_name = {one.name: one for one in offered}
+    families = [name.partition("/")[0] for name in by_name]
+    family = own if (own := scope.model.partition("/")[0]) in families else families[0]
+    usual = [name for name in by_name if name.startswith(f"{family}/")]
+    usual.sort(key=lambda name: (name not in (scope.model, scope.model.removesuffix("-qa")), len(name)))
+    key = f"{key}.{scope.model if family == own else ''}"
+    st.session_state[key] = [name for name in st.session_state.get(key, usual[:most]) if name in by_name]
+    chosen = st.multiselect(
+        "Models", list(by_name), format_func=model_label, key=key, select_all=False, **KEPT
+    )
+    return [by_name[name] for name in pickers.require(chosen, "model")]
+
+
+def probed_model(scope: Scope, readers: Sequence[Checkpoint]) -> Scope:
+    """The model in hand, or a biography model on its own facts. The page's example is one of the latter."""
+    scopes = {one.name: biographies.own_scope(one) for one in readers}
+    example = scope.model == FIRST_MODEL and not scope.facts.file
+    scopes = (
+        scopes | {scope.model: scope} if example else {scope.model: scope} | scopes | {scope.model: scope}
+    )
+    names = {name: model_label(name) for name in scopes}
+    return scopes[pickers.choice("Model", names, f"probes.model.{scope.model}.{scope.facts.file}", width=280)]
 
 
 def _latest(name: str) -> str:

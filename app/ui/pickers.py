@@ -9,7 +9,7 @@ from app.ui import glossary, text
 from app.views import Scope
 from interp.errors import InputError
 from interp.facts import Facts
-from interp.forms import FORMS, own_forms
+from interp.forms import FORMS, RECITE, own_forms, usual_form
 
 T = TypeVar("T")
 
@@ -55,7 +55,11 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
 def form(label: str, key: str, default: str, facts: Facts) -> str:
     """It follows `default` until the user has chosen."""
     state = st.session_state
-    chosen = state[widget := f"{key}.box"] = state.get(key) or default
+    chosen = state.get(key) or default
+    state.setdefault("own_forms", set()).update(own := own_forms(facts))
+    if chosen in state["own_forms"] - {*own, *FORMS}:  # it came with other facts
+        chosen = default
+    state[widget := f"{key}.box"] = chosen
     st.selectbox(
         label,
         list(dict.fromkeys([*_form_names(facts, [chosen]), chosen])),
@@ -72,7 +76,8 @@ def telling_forms(scope: Scope, found: tuple[str, str] | None = None) -> tuple[s
     """A form that works and one that does not, as Retrieval first found them. Other pages open on these."""
     known: dict[object, tuple[str, str]] = st.session_state.setdefault("telling_forms", {})
     key = st.session_state.get("model"), scope.facts.file
-    return known.setdefault(key, found) if found else known.get(key, PAPER_FORMS)
+    usual = (RECITE, "question") if usual_form(scope.facts.read()) == RECITE else PAPER_FORMS
+    return known.setdefault(key, found) if found else known.get(key, usual)
 
 
 def position(key: str, width: Any, *, every: bool = False) -> Any:

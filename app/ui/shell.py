@@ -6,7 +6,7 @@ import streamlit as st
 
 from app import loaded
 from app.ui import cards, model_picker, sidebar, text
-from app.ui.screens import directions, patch, probes, retrieval, similarity, train
+from app.ui.screens import biographies, directions, patch, probes, retrieval, similarity, train
 from app.views import Scope
 from interp.workspace import Workspace, shipped
 
@@ -16,6 +16,7 @@ ANALYSES: dict[str, tuple[Callable[[Scope], None], str]] = {
     "Directions": (directions.show, ":material/north_east:"),
     "Similarity": (similarity.show, ":material/join_inner:"),
     "Probes": (probes.show, ":material/troubleshoot:"),
+    "Biographies": (biographies.show, ":material/menu_book:"),
 }
 
 

@@ -1,5 +1,6 @@
 """Plotly figures from the analyses' frames. They do no arithmetic, and read well on light and on dark."""
 
+from interp.figures.biographies import by_attribute, probe_map
 from interp.figures.conditions import by_condition
 from interp.figures.lines import by_layer, lens, next_tokens, spread
 from interp.figures.maps import attention_map, by_form, cka_map, cosine_map, patch_map, steering_map
@@ -8,6 +9,7 @@ from interp.figures.training import training_curves
 
 __all__ = [
     "attention_map",
+    "by_attribute",
     "by_condition",
     "by_form",
     "by_layer",
@@ -17,6 +19,7 @@ __all__ = [
     "lens",
     "next_tokens",
     "patch_map",
+    "probe_map",
     "spread",
     "state_points",
     "steering_map",

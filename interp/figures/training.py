@@ -10,11 +10,11 @@ from interp.figures.style import DASHES, PALETTE, distinct_colours, figure, labe
 
 
 def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
-    """`loss`, or `accuracy` or `pool_top1` by form, from model, stage, step, metric, form and value.
+    """`loss`, `accuracy`, `pool_top1` or `first_token`, from model, stage, step, metric, form and value.
 
     The seeds of an arm share its colour and its entry in the legend. With several arms, forms differ in dash.
     """
-    require_choice("metric", metric, ("loss", "accuracy", "pool_top1"))
+    require_choice("metric", metric, ("loss", "accuracy", "pool_top1", "first_token"))
     frame = frame.assign(arm=[re.sub(r"\.seed\d+$", "", model) for model in frame["model"]])
     rows, colours = frame[frame["metric"] == metric], distinct_colours(list(frame["arm"].unique()))
     forms, traces, named = list(rows["form"].unique()), [], set()

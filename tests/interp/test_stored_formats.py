@@ -75,7 +75,8 @@ def test_a_checkpoint_gives_back_the_card_facts_and_evaluation_written_to_it(gpt
         Checkpoint("new", tmp_path),
         interp.evaluate(gpt2.model, WORLD, ["dialogue"], each=True),
     )
-    checkpoint.describe(CARD, interp.Facts(WORLD))
+    checkpoint.describe(CARD)
+    checkpoint.save_facts(interp.Facts(WORLD))
     checkpoint.save_evaluation(each)
     saved, exact = checkpoint.saved_evaluation(), ["subject", "prompt", "answer", "output", "hit"]
     assert (checkpoint.card, list(checkpoint.world)) == (CARD, WORLD)

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.training import rig
-from training import control, work
+from training import control
 from training.placement import Placement
 from training.runs import Run
 
@@ -35,15 +35,7 @@ def create():
 def work_here():
     """Works a run's remaining jobs in this process, which saves a worker's imports."""
 
-    def worked(run):
-        for job in run.jobs:
-            if job.parent is None and not run.is_done(job):
-                work.make_base(run)
-            elif not run.is_done(job):
-                work.StageWork(run, job, "cpu").train(lambda: False)
-        return run
-
-    return worked
+    return rig.worked_here
 
 
 @pytest.fixture(scope="session")

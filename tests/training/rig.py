@@ -125,3 +125,14 @@ def weights(run):
     found = {file.parent.name: file.read_bytes() for file in run.path.glob("models/*/model.safetensors")}
     assert found
     return found
+
+
+def worked_here(run):
+    from training import probing, work
+
+    for job in (job for job in run.jobs if not run.is_done(job)):
+        if job.stages or job.probe:
+            (probing.ProbeWork if job.probe else work.StageWork)(run, job, "cpu").train(lambda: False)
+        else:
+            work.make_base(run)
+    return run

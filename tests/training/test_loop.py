@@ -10,7 +10,7 @@ from tests.training.rig import TWO_STAGES, weights
 from training.corpus import Corpus
 from training.loop import Trainer, rate_at
 from training.metrics import read_metrics
-from training.recipe import Training
+from training.settings import Training
 from training.work import StageWork, gpu_share, make_base
 
 SETTINGS = Training(updates=6, rate=0.01, warmup=2, decay_share=0.5, weight_decay=0.1, clip=0.5)
@@ -32,6 +32,13 @@ def test_the_rate_rises_holds_and_falls():
 def test_without_warmup_or_decay_the_rate_is_constant():
     flat = Training(updates=3, rate=0.5, warmup=0, decay_share=0.0)
     assert [rate_at(step, flat) for step in range(3)] == [0.5] * 3
+
+
+def test_a_cosine_falls_to_its_floor():
+    settings = Training(updates=1000, rate=1.0, warmup=0, decay="cosine", decay_share=1.0, decay_to=0.1)
+    assert [rate_at(step, settings) for step in (0, 250, 500, 1000)] == pytest.approx(
+        [1, 0.8682, 0.55, 0.1], abs=1e-4
+    )
 
 
 def test_the_loop_agrees_with_a_plain_one():
@@ -112,7 +119,7 @@ def test_the_shift_adds_a_form_s_offset_at_cues_and_nothing_elsewhere(create, ra
     second.register_forward_pre_hook(lambda _, inputs: passed_on.append(inputs[0].detach()))
     stage.train(lambda: False)
 
-    added, cues = torch.stack(passed_on) - torch.stack(made), torch.from_numpy(stage.corpus.cues)
+    added, cues = torch.stack(passed_on) - torch.stack(made), torch.from_numpy(stage.lesson.corpus.cues)
     assert not added[~cues].any()
     shifts = added[cues][added[cues].any(-1)]
     assert 0.4 < len(shifts) / cues.sum() < 0.9  # two lines in three

@@ -9,7 +9,8 @@ from tests.training.rig import TINY, TWO_STAGES, tiny
 from training.graph import BASE, expand
 from training.placement import Placement
 from training.reading import built_in_recipes, parse_recipe, read_recipe
-from training.recipe import Base, Exposure, Filler, Lora, Recipe, Shift, Stage, World
+from training.recipe import Base, Exposure, Lora, Recipe, Shift, Stage, World
+from training.settings import Filler
 
 SHIFT = 'stages.targets.shift={layer = 1, forms = ["list"]}'
 

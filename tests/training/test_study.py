@@ -135,10 +135,10 @@ def test_stage_two_is_byte_for_byte_the_same_in_every_arm(create, work_here, tex
         )
     )
     stages = [StageWork(run, job, "cpu") for job in run.arms]
-    corpora = [(stage.job.seed, stage.corpus.tokens.tobytes()) for stage in stages]
+    corpora = [(stage.job.seed, stage.lesson.corpus.tokens.tobytes()) for stage in stages]
     assert len(corpora) == 6
     assert len(set(corpora)) == len({data for _, data in corpora}) == 2
-    written = stages[0].tokenizer.decode(stages[0].corpus.tokens.ravel())
+    written = stages[0].lesson.tokenizer.decode(stages[0].lesson.corpus.tokens.ravel())
     assert re.match(
         r" The capital of \w+ is \w+\.( Sentence number \d+ says very little\.){2,4} The capital", written
     )
@@ -148,9 +148,9 @@ def test_a_fixed_shift_gives_a_line_one_draw_in_every_pass(create, work_here):
     shift = 'stages.targets.shift={layer = 1, forms = ["list", "question"], fixed = true}'
     run = work_here(create(*SHORT, TWO_STAGES, shift, "training.rows=12"))
     stage = StageWork(run, run.arms[0], "cpu")
-    draws = stage.hooks.__self__.choices[stage.corpus.cues].tolist()
+    draws = stage.lesson.hooks.__self__.choices[stage.lesson.corpus.cues].tolist()
     assert len(draws) > 50
-    assert len(set(zip(stage.corpus.lines.tolist(), draws, strict=True))) == 8
+    assert len(set(zip(stage.lesson.corpus.lines.tolist(), draws, strict=True))) == 8
     assert len(set(draws)) > 1
 
 

@@ -65,7 +65,7 @@ def _about(one: Status) -> str | None:
         return None
     recipe = one.run.recipe
     seeds = f"{recipe.seeds} seeds from {recipe.seed}" if recipe.seeds > 1 else f"seed {recipe.seed}"
-    return text.plain(f"{', '.join(recipe.arms)}; {seeds}; {one.steps:,} updates")
+    return text.plain(f"{', '.join(recipe.arms) or recipe.description}; {seeds}; {one.steps:,} updates")
 
 
 def _entry(one: Status, chosen: bool) -> None:

@@ -14,7 +14,7 @@ from interp.figures.style import model_label, percent
 from training.metrics import curves, saved_curves
 from training.runs import Run
 
-_SCORES = {"accuracy": "Accuracy", "pool_top1": "Pool top-1"}
+_SCORES = {"accuracy": "Accuracy", "pool_top1": "Pool top-1", "first_token": "First token"}
 _HEIGHT = 350
 
 
@@ -63,7 +63,9 @@ def _differences(runs: list[Run]) -> None:
 
 def of_the_demo() -> None:
     """The page's example, until the user has a run of their own."""
-    frame = pd.concat(saved_curves(one).assign(model=one.name) for one in shipped_models())
+    frame = pd.concat(
+        saved_curves(one).assign(model=one.name) for one in shipped_models() if one.name.startswith("demo/")
+    )
     lists = frame[frame["form"] == "list"].groupby("model")["value"].last().sort_values()
     text.headline(
         st.empty(),
@@ -81,14 +83,24 @@ def of_the_demo() -> None:
 
 
 def _draw(frame: pd.DataFrame, controls: DeltaGenerator, key: str) -> None:
-    measured = (frame["metric"] == "pool_top1").any()
+    present = {"accuracy", *frame["metric"].unique()}
+    # A biography run has one checkpoint a stage, so its accuracy is no curve.
+    scores = {
+        name: _SCORES[name]
+        for name in sorted(_SCORES, key=lambda name: name != "first_token")
+        if name in present
+    }
     with controls:
-        metric = pickers.switch("Score", _SCORES, "train.score", bare=True) if measured else "accuracy"
+        metric = (
+            pickers.switch("Score", scores, f"train.score.{'+'.join(scores)}", bare=True)
+            if len(scores) > 1
+            else "accuracy"
+        )
     forms = list(frame.loc[frame["metric"] == metric, "form"].unique())
     shown = forms
     arms = frame["model"].str.partition(".seed")[0].nunique()
     if arms > 1 and len(forms) > 1:  # a line for each arm and form would be too many
-        usual = ["list"] if "list" in forms else forms[:1]
+        usual = [form for form in forms if form in ("list", "question", "question, test")] or forms[:1]
         with controls:
             shown = st.multiselect(
                 "Forms", forms, usual, key=f"train.forms.{key}.{metric}", label_visibility="collapsed", **KEPT

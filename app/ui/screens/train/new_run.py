@@ -14,7 +14,8 @@ from interp.workspace import Workspace
 from training import control
 from training.placement import Placement, likely_accelerator
 from training.plan import Plan, plan
-from training.reading import BUILT_IN, built_in_recipes, parse_recipe, scales
+from training.probe_recipe import ProbeRecipe
+from training.reading import BUILT_IN, AnyRecipe, built_in_recipes, parse_recipe, scales
 from training.recipe import Recipe
 from training.runs import Run
 
@@ -69,7 +70,7 @@ def show() -> None:
         _start(recipe, placement)
 
 
-def _start(recipe: Recipe, placement: Placement) -> None:
+def _start(recipe: AnyRecipe, placement: Placement) -> None:
     """The second half of a double click starts nothing."""
     state, now = st.session_state.setdefault("train.started", {}), time.monotonic()
     if now > state.get(key := (recipe.to_toml(), placement), 0):
@@ -82,9 +83,16 @@ def _plan(toml: str) -> Plan:
     return plan(parse_recipe(toml))
 
 
-def _settings(recipe: Recipe, key: str) -> list[str]:
+def _settings(recipe: AnyRecipe, key: str) -> list[str]:
     """The main fields, as `--set` would take those that the user has changed."""
-    stages = [recipe.stage(name) for name in recipe.stages]
+    if isinstance(recipe, ProbeRecipe):
+        return []
+    stages = [recipe.stage(name) for chain in recipe.arms.values() for name in chain]
+    size = (
+        {"world.targets": ("Target facts", recipe.world.targets, {"step": 10})}
+        if isinstance(recipe, Recipe)
+        else {"world.people": ("People", recipe.world.people, {"step": 100})}
+    )
     updates, rates = ({getattr(stage, field) for stage in stages} for field in ("updates", "rate"))
     fields: dict[str, tuple[str, Any, dict[str, Any]]] = {
         "seed": ("Seed", recipe.seed, {}),
@@ -95,7 +103,7 @@ def _settings(recipe: Recipe, key: str) -> list[str]:
             _shared(rates),
             {"help": "The peak learning rate.", "step": 1e-4, "format": "%g"},
         ),
-        "world.targets": ("Target facts", recipe.world.targets, {"step": 10}),
+        **size,
         "training.rows": (
             "Rows",
             _shared({stage.rows for stage in stages}),

@@ -30,13 +30,17 @@ def show(one: Status, everyone: list[Status]) -> None:
         if not one.jobs:
             return
         st.progress(one.step / one.steps, text.plain(_progress(one)))
-        _open(run, one.is_active)
+        if run.arms:
+            _open(run, one.is_active)
         controls = pickers.row()
         with controls:
-            tab = pickers.switch("Show", _TABS, "train.tab", bare=True)
+            tabs = {name: title for name, title in _TABS.items() if run.arms or name != "curves"}
+            tab = pickers.switch("Show", tabs, "train.tab" if run.arms else "train.probe.tab", bare=True)
         if tab == "curves":
             curves.of_runs(
-                run, [other.run for other in everyone if other.jobs and other is not one], controls
+                run,
+                [other.run for other in everyone if other.jobs and other.run.arms and other is not one],
+                controls,
             )
         elif tab == "jobs":
             _jobs(one)

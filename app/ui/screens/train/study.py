@@ -10,6 +10,8 @@ from app import studies
 from app.ui import cards, pickers, text, waiting
 from interp.figures.seeds import by_seed
 from training import comparison
+from training.bios.people import ATTRIBUTES
+from training.recipe import Recipe
 from training.runs import Run
 
 _HEIGHT = 340
@@ -31,7 +33,12 @@ _ABOUT = (
 
 
 def show(run: Run) -> None:
-    top = st.empty()
+    top, recipe = st.empty(), run.study
+    offered = {
+        name: title
+        for name, title in _SHOWN.items()
+        if isinstance(recipe, Recipe) or name not in studies.AXES
+    }
     with cards.card("study", f"{run.id} over its seeds", _ABOUT) as header:
         header.button(
             "Back to the runs",
@@ -40,11 +47,14 @@ def show(run: Run) -> None:
             args=["train.study"],
         )
         with pickers.row():
-            shown: Any = pickers.choice("Show", _SHOWN, "study.shown", width=190)
+            shown: Any = pickers.choice("Show", offered, "study.shown", width=190)
             relation = None
-            if run.recipe.world.kind == "five-relations":
+            if not isinstance(recipe, Recipe):
+                attributes = {"": "all"} | {name: name for name in ATTRIBUTES}
+                relation = pickers.choice("Attribute", attributes, "study.attribute") or None
+            elif recipe.world.kind == "five-relations":
                 relation = pickers.choice(
-                    "Relation", {name: name for name in run.recipe.world.relations}, "study.relation"
+                    "Relation", {name: name for name in recipe.world.relations}, "study.relation"
                 )
             arm = None
             if shown in ("patch", "restore"):

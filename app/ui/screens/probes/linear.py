@@ -1,4 +1,4 @@
-"""Probes: at which layer can a column of the facts be read off the state, and in which forms?"""
+"""Linear probes: at which layer can a column of the facts be read off the state, and in which forms?"""
 
 import pandas as pd
 import streamlit as st
@@ -8,21 +8,23 @@ from app.ui import cards, glossary, pickers, text, waiting
 from app.views import FactSet, Scope
 from interp import figures
 from interp.figures.style import percent
+from interp.forms import RECITE, usual_form
 
 _HEIGHT = 420
 _CENTRE = "Take each form’s mean state off first, so that a constant offset between two forms does not count."
 
 
-def show(scope: Scope) -> None:
-    top, facts = st.empty(), scope.facts.read()
-    with pickers.row():
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    taught = usual_form(facts := scope.facts.read())
+    with controls:
         targets = _targets(scope.facts)
         about = "A relation’s answer, or another column of the facts. Many subjects must share each value."
         names = {name: name for name in targets}
         facts_for_it, target = targets[pickers.choice("Read off", names, f"probe.{'+'.join(names)}", about)]
-        form = pickers.form("Fit on", "probe.form", "statement", facts)
+        form = pickers.form("Fit on", "probe.form", taught, facts)
         position = pickers.position("probe.at", 130)
-        others = pickers.forms("Also test on", "probe.others", ["list", "colon", "possessive"], facts)
+        usual = ["question"] if taught == RECITE else ["list", "colon", "possessive"]
+        others = pickers.forms("Also test on", f"probe.others.{taught}", usual, facts)
         centre = st.toggle("Centre", key="probe.centre", help=_CENTRE, **pickers.KEPT)
     tested = list(dict.fromkeys([form, *others]))
     view = scope.but(facts=facts_for_it).view(

@@ -1,0 +1,84 @@
+"""P-probes and Q-probes for the pages and the command line: the results at hand, and jobs that make more."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from app import results
+from app.views import FactSet, Scope, View
+from interp import probe_results
+from interp.checkpoints import find
+from interp.errors import InputError
+from interp.facts import EVERY_SPLIT, Facts
+from interp.probe_settings import Kind, Variant, fitting, suited
+from training.probe_recipe import Probed, ProbeRecipe
+from training.status import Status, statuses
+
+
+def facts_for(scope: Scope) -> FactSet:
+    """A model's own facts are probed in every relation unless one is named, and with both their halves."""
+    chosen = scope.facts
+    if chosen.file:
+        return chosen
+    card = find(chosen.model).card
+    split = chosen.split or (EVERY_SPLIT if card and card.split == "test" else None)
+    return chosen.but(split=split, every_relation=not chosen.relation)
+
+
+def usual_variant(facts: Facts) -> Variant:
+    return suited(len({fact.subject for fact in facts.selection}))
+
+
+def view(scope: Scope, kind: Kind, **arguments: Any) -> View:
+    if scope.interventions:
+        raise InputError("This probe reads the model as it is. Take the interventions off.")
+    scope = scope.but(facts=facts_for(scope))
+    arguments["variant"] = arguments.get("variant") or usual_variant(scope.facts.read())
+    arguments.setdefault("seed", 0)
+    return (
+        scope.view("p_probe", **arguments).given(by=None)
+        if kind == "p"
+        else scope.view("q_probe", **arguments)
+    )
+
+
+def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
+    """What a job has saved for this request, or the cache holds. `any_length` takes any fit's length."""
+    kind: Kind = "p" if asked.analysis == "p_probe" else "q"
+    given = asked.arguments
+    wanted = vars(fitting(kind, given["variant"], given.get("updates"), given.get("rank")))
+    for frame in probe_results.saved(find(asked.scope.model), asked.scope.facts.read(), kind):
+        made = frame.attrs
+        exact = (made["fitting"], made["seed"], made["dtype"]) == (wanted, given["seed"], asked.scope.dtype)
+        if made["variant"] == given["variant"] and (exact or any_length):
+            return frame
+    return results.known(results.key(asked))
+
+
+def recipe(asked: View) -> ProbeRecipe:
+    kind: Kind = "p" if asked.analysis == "p_probe" else "q"
+    facts = asked.scope.facts
+    probed = Probed(
+        model=asked.scope.model,
+        kinds=[kind],
+        variant=asked.arguments["variant"],
+        facts=str(Path(facts.file).absolute()) if facts.file else None,
+        relation=facts.relation,
+    )
+    return ProbeRecipe(name=f"{kind}-probe", description=f"Of {asked.scope.model}.", probes=probed)
+
+
+def latest_job(wanted: ProbeRecipe) -> Status | None:
+    same = (one for one in statuses() if one.jobs and isinstance(one.run.recipe, ProbeRecipe))
+    return next(
+        (one for one in same if one.run.recipe.description == wanted.description and _alike(one, wanted)),
+        None,
+    )
+
+
+def _alike(one: Status, wanted: ProbeRecipe) -> bool:
+    """A run spells its model's path out."""
+    return one.run.recipe.model_dump(exclude={"probes": {"model"}}) == wanted.model_dump(
+        exclude={"probes": {"model"}}
+    )

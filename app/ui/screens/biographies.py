@@ -1,0 +1,82 @@
+"""Biographies: a model that recites a fact may still be unable to answer a question about it."""
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import biographies
+from app.biographies import EVERY_ATTRIBUTE, Pair
+from app.ui import cards, glossary, model_picker, pickers, text
+from app.views import Scope
+from interp.figures.biographies import attribute_map, recited_and_asked
+from interp.figures.style import model_label, percent
+from interp.forms import RECITE
+from training.bios.augmentations import NAMES, augmentation
+from training.bios.people import ATTRIBUTES
+from training.bios.prose import Entry
+
+_MOST_PEOPLE = 2000  # in the list to choose from
+
+
+def show(scope: Scope) -> None:
+    top, pairs = st.empty(), {pair.asked: pair for pair in biographies.pairs()}
+    with pickers.row():
+        chosen = [pairs[one] for one in model_picker.biography_models(scope, list(pairs), "bios.models", 8)]
+    frame = biographies.accuracies(chosen)
+    overall, height = frame[frame["attribute"] == EVERY_ATTRIBUTE], 110 + 56 * len(chosen)
+    _headline(top, overall)
+    left, right = st.columns(2)
+    with left, cards.card("recited", "Recited, and asked", glossary.RECITED) as header:
+        cards.download(header, frame, "biographies")
+        cards.chart(recited_and_asked(overall), "recited-bars", height)
+    with right, cards.card("attributes", "Questions, by attribute"):
+        cards.chart(attribute_map(frame[frame["form"] == "question"]), "attribute-map", height)
+    with cards.card("person", "One person", glossary.AUGMENTATION):
+        _person({pair.asked.name: pair for pair in chosen})
+
+
+def _headline(place: DeltaGenerator, overall: pd.DataFrame) -> None:
+    table = overall.pivot_table("accuracy", "model", "form").sort_values("question")
+    worst, best = table.iloc[0], table.iloc[-1]
+    parts = [
+        text.name(model_label(str(worst.name))),
+        f" recited {percent(worst[RECITE])} of its facts, ",
+        f"and answers {percent(worst['question'])} of the questions.",
+    ]
+    other = f"{model_label(str(best.name))} recited {percent(best[RECITE])} "
+    other += f"and answers {percent(best['question'])}. "
+    aside = other * (len(table) > 1) + "On the test half, whose questions were never taught."
+    text.headline(place, *parts, aside=aside)
+
+
+def _person(pairs: dict[str, Pair]) -> None:
+    with pickers.row():
+        pair = pairs[
+            pickers.choice("Model", {name: model_label(name) for name in pairs}, "bios.model", width=260)
+        ]
+        world, taught = biographies.world(pair.reader), biographies.written_as(pair.reader)
+        people = {person.name: person for person in world.of("test")[:_MOST_PEOPLE]}
+        person = people[pickers.choice("Person", {name: name for name in people}, "bios.person", width=240)]
+        most = len(world.written.get(person.name, ()))
+        possible = [
+            n
+            for n in NAMES
+            if not most or (augmentation(n).order == "fixed" and augmentation(n).entries <= most)
+        ]
+        names = {taught: f"{taught}, as taught"} | {name: name for name in possible if name != taught}
+        how = augmentation(pickers.choice("Written as", names, f"bios.written.{taught}", width=260))
+    left, right = st.columns(2)
+    with left:
+        st.html("".join(_marked(world.entry(person, how, number)) for number in range(how.entries)))
+    with right:
+        each = biographies.answers(pair)
+        own = each[(each["subject"] == person.name) & (each["form"] == "question")]
+        cards.rows(own, ["prompt", "answer", "output", "hit"], 208, output="the model says")
+
+
+def _marked(entry: Entry) -> str:
+    parts, done = [], 0
+    for (start, end), attribute in sorted(zip(entry.spans, range(len(ATTRIBUTES)), strict=True)):
+        parts += [entry.text[done:start], text.name(entry.text[start:end], f"value value-{attribute}")]
+        done = end
+    return f'<p class="entry">{text.markup(*parts, entry.text[done:])}</p>'

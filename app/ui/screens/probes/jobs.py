@@ -1,0 +1,71 @@
+"""A probe's result, or else the background job that makes it."""
+
+import pandas as pd
+import streamlit as st
+
+from app import probing
+from app.quantities import duration
+from app.ui import cards, glossary, pickers, text
+from app.views import Scope, View
+from interp.errors import InputError
+from interp.probe_settings import Variant
+from interp.probe_tasks import probed_attributes
+from interp.workspace import Workspace
+from training import control
+from training.placement import Placement
+from training.probe_recipe import ProbeRecipe
+
+_VARIANTS: dict[Variant, str] = {"small": "Small world", "paper": "Paper"}
+
+
+def variant(scope: Scope) -> Variant:
+    usual = probing.usual_variant(probing.facts_for(scope).read())
+    names = {usual: _VARIANTS[usual]} | _VARIANTS
+    return pickers.choice("Variant", names, f"probes.variant.{usual}", glossary.VARIANT, 140)
+
+
+def result(view: View) -> pd.DataFrame | None:
+    if (frame := probing.saved(view, any_length=True)) is not None:
+        return frame
+    probed_attributes(view.scope.facts.read(), 0)
+    if Workspace.current().read_only:
+        raise InputError(
+            f"{view.scope.model} has no saved result of this probe, and this workbench is read-only."
+        )
+    _job(probing.recipe(view), view)
+    return None
+
+
+@st.fragment(run_every=2)
+def _job(recipe: ProbeRecipe, view: View) -> None:
+    key = f"probes.job.{view.analysis}.{view.scope.model}"
+    with cards.guard(key):
+        job = probing.latest_job(recipe)
+        if job and job.state == "done" and probing.saved(view, any_length=True) is not None:
+            st.rerun(scope="app")
+        if job and job.is_active:
+            left = f", about {duration(job.seconds_left)} left" if job.seconds_left else ""
+            st.progress(job.step / job.steps, text.plain(f"{job.run.id} is {job.state}{left}."))
+            if st.button("Cancel", f"{key}.cancel", icon=":material/stop:"):
+                control.cancel(job.run)
+            return
+        if job and job.cause:
+            st.error(text.plain(job.cause), icon=":material/error:")
+        stopped = job and job.state != "done"
+        st.caption("It has not been fitted yet. The job carries on if you leave; the Train page lists it.")
+        if st.button(
+            "Resume" if stopped else "Fit in the background",
+            key,
+            type="primary",
+            icon=":material/play_arrow:",
+        ):
+            _ = control.resume(job.run) if job and stopped else control.start(recipe, Placement.of())
+            st.rerun(scope="app")
+
+
+def method(frame: pd.DataFrame) -> str:
+    fitted = frame.attrs["fitting"]
+    change = (
+        f"a rank-{fitted['rank']} update of the embeddings" if fitted["rank"] else "the end token’s embedding"
+    )
+    return f"Variant {frame.attrs['variant']}: a linear head and {change}, {fitted['updates']:,} updates."

@@ -1,0 +1,53 @@
+"""The Q-probe: is a fact stored on the name, and does that decide whether a question is answered?"""
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import biographies, probing
+from app.ui import cards, glossary, model_picker, text
+from app.ui.screens.probes import jobs
+from app.views import FactSet, Scope
+from interp import figures
+from interp.figures.biographies import probe_against_questions
+from interp.figures.style import percent
+
+_HEIGHT = 430
+
+
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    in_file = FactSet(file=scope.facts.file, relation=scope.facts.relation)
+    scope = scope.but(facts=in_file if scope.facts.file else FactSet(model=scope.model), dtype="float32")
+    across, own = biographies.probe_against_questions(), None
+    with controls:
+        scope = model_picker.probed_model(scope, biographies.readers())
+        variant = jobs.variant(scope)
+    left, right = st.columns(2)
+    with left, cards.card("q", f"{scope.model}, from the name alone", glossary.Q_PROBE) as header:
+        if (own := jobs.result(probing.view(scope, "q", variant=variant))) is not None:
+            cards.download(header, own, "q-probe")
+            cards.chart(figures.by_attribute(own), "q-bars", _HEIGHT)
+            st.caption(jobs.method(own))
+            cards.notes(own)
+    with right, cards.card("q-across", "Against question accuracy, across runs", glossary.Q_ACROSS) as header:
+        if across.empty:
+            st.caption("Biography models appear here once they have learned questions and have a Q-probe.")
+        else:
+            cards.download(header, across, "q-probe-against-questions")
+            cards.chart(probe_against_questions(across, biographies.EVERY_ATTRIBUTE), "q-points", _HEIGHT)
+    _headline(top, scope, own)
+
+
+def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame | None) -> None:
+    if own is None:
+        text.headline(place, "Has ", text.name(scope.model), " stored its facts on the subjects’ names?")
+        return
+    rows = own.drop_duplicates("attribute", keep="last")
+    mean = rows[["accuracy", "train_accuracy", "baseline"]].mean()
+    text.headline(
+        place,
+        f"From the name alone, a probe reads {percent(mean['accuracy'])} of the held-out facts in ",
+        *(text.name(scope.model), "."),
+        aside=f"The majority guess gets {percent(mean['baseline'])}. On the subjects that it was fitted "
+        f"on, the probe gets {percent(mean['train_accuracy'])}.",
+    )

@@ -1,0 +1,87 @@
+"""The P-probe: where in a biography does each attribute become known?"""
+
+from itertools import pairwise
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import biographies, probing
+from app.ui import cards, glossary, model_picker, pickers, text
+from app.ui.screens.probes import jobs
+from app.views import Scope
+from interp import figures
+from interp.checkpoints import Checkpoint
+from interp.figures.style import percent
+from interp.forms import RECITE, Form
+from interp.probe_results import grouped
+from interp.probe_settings import Variant
+
+_GROUPINGS = {"position": "Position", "before": "What came before"}
+_TARGETS = {"first token": "First token", "whole value": "Whole value"}
+
+
+def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    causal = [one for one in biographies.readers() if not biographies.recipe(one).model.masked]
+    with controls:
+        chosen = model_picker.biography_models(scope, causal, "probes.models", 2)
+        variant = jobs.variant(biographies.own_scope(chosen[0]))
+        by = pickers.choice("Rows", _GROUPINGS, "probes.by", glossary.GROUPING, 170)
+        target = pickers.choice("Read off", _TARGETS, "probes.target", width=130)
+    firsts = {}
+    for start in range(0, len(chosen), 2):
+        for column, checkpoint in zip(st.columns(2), chosen[start : start + 2], strict=False):
+            with column:
+                if (first := _map(checkpoint, variant, by, target)) is not None:
+                    firsts[checkpoint.name] = first
+    _headline(top, firsts)
+
+
+def _map(checkpoint: Checkpoint, variant: Variant, by: str, target: str) -> pd.DataFrame | None:
+    """Returns the rows of the first position."""
+    key, caption = f"p.{checkpoint.name}", f"Written as {biographies.written_as(checkpoint)}"
+    with cards.card(key, checkpoint.name, glossary.P_PROBE, caption) as header:
+        if (
+            both := jobs.result(probing.view(biographies.own_scope(checkpoint), "p", variant=variant))
+        ) is None:
+            return None
+        cards.download(header, both, key)
+        # Where only one of the two was fitted, it stands for both.
+        has = set(both.loc[both["target"] == target, "attribute"])
+        both = both[(both["target"] == target) | ~both["attribute"].isin(has)]
+        frame = grouped(both, by)
+        cards.chart(
+            figures.probe_map(frame, _sample(checkpoint)), f"{key}.map", max(400, 22 * frame[by].nunique())
+        )
+        baseline = frame.groupby("attribute")["baseline"].mean()
+        st.caption(f"{jobs.method(both)} Majority: {percent(baseline.min())} to {percent(baseline.max())}.")
+        return grouped(both, "position").query("position == 0")
+    return None
+
+
+def _sample(checkpoint: Checkpoint) -> list[str]:
+    """The first test person's entry, cut at the positions."""
+    facts = checkpoint.facts()
+    own = [fact for fact in facts[: len(facts.relations)] if fact.subject == facts[0].subject]
+    prompts = sorted((Form(RECITE).fill(fact)[0] for fact in own), key=len)
+    return [after[len(before) :] for before, after in pairwise(["", *prompts])]
+
+
+def _headline(place: DeltaGenerator, firsts: dict[str, pd.DataFrame]) -> None:
+    if not firsts:
+        text.headline(place, "Where in a biography does each attribute become known?")
+        return
+    means = pd.Series({name: own["accuracy"].mean() for name, own in firsts.items()}).sort_values()
+    parts = [
+        f"Before any value is told, a probe reads {percent(means.iloc[-1])} of the attributes from ",
+        text.name(means.index[-1]),
+    ]
+    if len(means) > 1:
+        parts += [f", and {percent(means.iloc[0])} from ", text.name(means.index[0])]
+    text.headline(
+        place,
+        *parts,
+        ".",
+        aside="On the test half. Each row is the place ▸ just before a value, beside one person’s entry. "
+        "What the top row knows is stored on the name; below a value, the probe may copy it.",
+    )

@@ -1,0 +1,60 @@
+"""What a job of the request-forms study teaches, measures and keeps."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from interp.checkpoints import FACTS, Checkpoint
+from interp.facts import read_facts
+from interp.pretrained import read_tokenizer
+from interp.tokenizer import Tokenizer
+from training import corpus, filler, lessons, measures, networks
+from training.graph import BASE, Job
+from training.recipe import Recipe
+from training.runs import Run
+from training.shift import Shifter, offset_facts
+from training.worlds import invent, invented_names
+
+_TRAJECTORY_FORMS = ("statement", "list")
+
+
+def write_base(recipe: Recipe, folder: Path) -> None:
+    world = invent(recipe.world, tokenizer := networks.write_base(recipe.model, folder), recipe.world_seed)
+    if recipe.filler:
+        filler.write(recipe.filler, invented_names(world, tokenizer), tokenizer, folder)
+    world.to_frame().to_csv(folder / FACTS, index=False)
+
+
+class FactLesson:
+    def __init__(self, run: Run, recipe: Recipe, job: Job, device: str) -> None:
+        assert job.parent is not None
+        name, base = job.stages[-1], run.model(BASE)
+        self.stage, self.seed, self.start = recipe.stage(name), job.seed, run.model(job.parent)
+        self.world, self.tokenizer = read_facts(base / FACTS), read_tokenizer(Checkpoint(run.id, base))
+        sentences, self.held_out = filler.read(base)
+        lines = lessons.lines(recipe, name, self.world, self.tokenizer)
+        self.corpus = corpus.build(lines, self.stage, self.tokenizer, job.seed, sentences)
+        self.relation, self.forms, self.hooks = recipe.tested(name)[0], recipe.evaluation_forms, None
+        if shift := self.stage.shift:
+            sources = offset_facts(self.world, self.stage.relations[0])
+            self.hooks = Shifter(shift, self.start, sources, self.corpus, job.seed, device).applied
+
+    def network(self) -> Any:
+        network = networks.starting_network(self.start, self.seed)
+        return networks.with_lora(network, self.stage.lora, self.seed) if self.stage.lora else network
+
+    def measure(self, network: Any) -> tuple[list[tuple[str, str, float]], bool]:
+        """Rows of metric, form and value, and whether the stage has reached its `stop_at`."""
+        stage, tested = self.stage, self.world.where(relation=self.relation, split=self.stage.split)
+        score = partial(measures.pool_top1, network, Tokenizer(self.tokenizer), pool=tested)
+        shown = tested.where(split="evaluation") if stage.split == "target" else tested
+        reached = bool(
+            stage.stop_at and score(tested.where(split="selection"), stage.forms[0]) >= stage.stop_at
+        )
+        return [("pool_top1", form, score(shown, form)) for form in _TRAJECTORY_FORMS], reached
+
+    def save(self, network: Any, checkpoint: Checkpoint, step: int) -> None:
+        networks.save_whole(
+            networks.merged(network), self.tokenizer, checkpoint.path, self.stage.checkpoint_dtype, step
+        )
+        checkpoint.save_facts(self.world)
