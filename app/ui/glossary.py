@@ -75,8 +75,8 @@ P_PROBE = (
     "It is fitted on half the people and scored on the rest."
 )
 Q_PROBE = (
-    "The model reads only a start token, the name and an end token, and a linear head predicts each attribute "
-    "from its last layer. It is fitted on half the subjects and scored on the rest."
+    "The model reads only a start token, the name and an end token, and a linear head predicts each "
+    "attribute from its last layer. It is fitted on half the subjects and scored on the rest."
 )
 Q_ACROSS = (
     "Each model's Q-probe before it learned questions, against its accuracy on the test half after. Small "

@@ -1,6 +1,8 @@
 """Runs of the biographies study, and the models that they leave."""
 
+import re
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,9 +15,11 @@ from interp.checkpoints import find
 from interp.errors import InputError
 from tests.training import rig
 from training import comparison, work
+from training.bios.recipe import Adapter, BioStage, Names, Network, People, Writer
 from training.metrics import read_metrics
 from training.plan import plan
 from training.reading import built_in_recipes, parse_recipe, read_recipe
+from training.settings import Probes, Training
 
 SHORT = (
     "training.updates=4",
@@ -160,3 +164,15 @@ def test_gbert_fills_masks_as_plain_transformers_does_and_says_what_it_cannot_do
     ):
         with pytest.raises(InputError, match="fills in masks"):
             analysis()
+
+
+def test_the_manual_lists_every_field():
+    manual = (Path(__file__).parents[2] / "docs" / "biographies.md").read_text(encoding="utf-8")
+    listed = set(re.findall(r"\w+", " ".join(re.findall(r"^\| (`.*?) \|", manual, re.MULTILINE))))
+    fields = {
+        field
+        for table in (Network, People, Names, Writer, BioStage, Adapter, Probes)
+        for field in table.model_fields
+    }
+    assert fields - listed == set(Training.model_fields)
+    assert plan(parse_recipe(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])).updates == 300

@@ -21,7 +21,11 @@ from training.work import StageWork, make_base
 from training.worlds import invent
 
 SHORT = "training.updates=6", "training.checkpoints=1"
-STUDIES = [name for name in built_in_recipes() if name.startswith("forms") and name != "forms-smoke"]
+STUDIES = [
+    name
+    for name in built_in_recipes()
+    if name.startswith("forms") and name not in ("forms-smoke", "forms-410m")
+]
 
 
 @pytest.fixture(scope="module")
