@@ -71,7 +71,14 @@ def _person(pairs: dict[str, Pair]) -> None:
     with right:
         each = biographies.answers(pair)
         own = each[(each["subject"] == person.name) & (each["form"] == "question")]
-        cards.rows(own, ["prompt", "answer", "output", "hit"], 208, output="the model says")
+        said = own.assign(
+            output=own["output"].str.partition(".")[0], hit=own["hit"].map({True: "hit", False: "miss"})
+        )
+        text.table(
+            said[["attribute", "answer", "output", "hit"]].to_numpy().tolist(),
+            ["asked for", "answer", "the model says", ""],
+            "wide",
+        )
 
 
 def _marked(entry: Entry) -> str:
