@@ -65,5 +65,7 @@ class ProbeWork:
         whole = pd.concat(frames, ignore_index=True)
         told = [note for frame in frames for note in frame.attrs["notes"]]
         whole.attrs = frames[0].attrs | {"notes": list(dict.fromkeys([*notes, *told]))}
+        if job.parent:  # and not its path, since the folder may move
+            whole.attrs["model"] = job.parent.name
         save_result(whole, run.result(job))
         run.drop_note("parts", job)
