@@ -18,10 +18,10 @@ def duration(seconds: float) -> str:
 
 def cost(plan: Plan) -> str:
     jobs = sum(step.updates > 0 for step in plan.steps)
-    text = BYTES_A_TOKEN * max(step.tokens for step in plan.steps)
+    text = BYTES_A_TOKEN * plan.laid_out
     return (
-        f"{jobs} training job{'s' * (jobs != 1)}, {plan.updates:,} updates, {plan.tokens:,} tokens and about "
-        f"{size(plan.disk_bytes)} of disk space."
+        f"{plan.model}: {jobs} job{'s' * (jobs != 1)}, {plan.updates:,} updates, {plan.tokens:,} "
+        f"tokens and about {size(plan.disk_bytes)} of disk space."
     ) + f" A stage's text takes {size(text)} of memory, and minutes to lay out." * (text >= 1e9)
 
 

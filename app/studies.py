@@ -1,18 +1,21 @@
-"""A study's analyses over all its seeds, and the paper's values for its arms."""
+"""A study's analyses over all its seeds, and the table that sets several studies side by side."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
 
 import pandas as pd
 
 from app.views import FactSet, Scope, View
-from interp import published
+from interp.checkpoints import Checkpoint
 from interp.errors import InputError, require_choice
-from training.comparison import finished
+from training.comparison import by_seed, finished
 from training.recipe import Recipe
 from training.runs import Run
+from training.statistics import paired
 
 Study: TypeAlias = Literal["patch", "restore", "similarity"]
+Compute: TypeAlias = Callable[[Sequence[View]], list[pd.DataFrame]]
 
 # For each analysis: what its figure has along the axis, what tells its series apart, and the number.
 AXES: dict[Study, tuple[str, str, str]] = {
@@ -20,83 +23,118 @@ AXES: dict[Study, tuple[str, str, str]] = {
     "restore": ("condition", "form", "accuracy"),
     "similarity": ("layer", "arm", "cosine"),
 }
-_SOURCES = ["same", "other", "relation", "subject-free", "random"]
-# The paper's experiment, arm and condition, for the arms of the built-in recipes that it names otherwise.
-_ARMS = {
-    "shifted": ("shift", "shifted", ""),
-    "random-shift": ("shift", "random-shift", ""),
-    "wrong-answers": ("earlier-training", "wrong-answers", ""),
-    "other-relation": ("earlier-training", "other-relation", ""),
-    "paraphrases-5": ("exposure", "statements", "5% paraphrases"),
-    "longer": ("more-training", "statements", "4800 updates"),
-    "slower": ("more-training", "statements", "rate 1e-5"),
-    **{f"exposure-{share}": ("exposure", "statements", f"{share}%") for share in (1, 5, 20, 100)},
-    **{f"lora-{arm}": ("two-stage", arm, "lora") for arm in ("statements", "five-forms")},
-}
+SOURCES = ["same", "other", "relation", "subject-free", "random"]
+# What `against` names a value of.
+_RIVALS: dict[Study, str] = {"patch": "source", "restore": "condition", "similarity": "arm"}
+_MARKS, _DETAILS = ("trivial", "uninterpretable"), ("baseline", "n", "at_layer", "strength", "cosine_to_r")
+_GENERAL_FORMS = ("list", "list-is", "colon")
 
 
-def over_seeds(
-    run: Run,
-    study: Study,
-    compute: Callable[[Sequence[View]], list[pd.DataFrame]],
-    arm: str | None = None,
-    relation: str | None = None,
-) -> pd.DataFrame:
-    """The analysis of the list form in each finished model: of the first arm, or of all for similarity."""
-    if not isinstance(run.study, Recipe):
-        raise InputError(f"These analyses are of the list form, and {run.id} is a study of biographies.")
-    if arm:
-        require_choice("arm", arm, run.recipe.arms)
-    arms = [arm] if arm else list(run.recipe.arms)[: None if study == "similarity" else 1]
+@dataclass(frozen=True)
+class Request:
+    """`form` is asked, with states from `source_form`. `source_model` lends its direction to `restore`."""
+
+    arm: str | None = None
+    relation: str | None = None
+    form: str = "list"
+    source_form: str = "statement"
+    position: Any = "last"
+    source_model: str | None = None
+
+
+def request_forms(run: Run) -> Recipe:
+    if not isinstance(recipe := run.study, Recipe):
+        raise InputError(f"This analysis is of request forms, and {run.id} is a study of biographies.")
+    return recipe
+
+
+def over_seeds(run: Run, study: Study, compute: Compute, asked: Request) -> pd.DataFrame:
+    """The analysis in each finished model: by default of the first arm, or of all for similarity."""
+    arms = list(request_forms(run).arms)
+    if asked.arm:
+        require_choice("arm", asked.arm, arms)
+    arms = [asked.arm] if asked.arm else arms[: None if study == "similarity" else 1]
     if not (models := [found for found in finished(run) if found[0] in arms]):
         raise InputError(f"No model of the arm {arms[0]} is finished yet.")
-    views = []
-    for _, _, checkpoint in models:
-        scope = Scope(model=checkpoint.name, facts=FactSet(model=checkpoint.name, relation=relation))
-        scored = scope.but(facts=scope.facts.but(split="evaluation"))
-        if study == "patch":
-            views.append(
-                scored.view("patch", form="list", source_form="statement", sources=_SOURCES, only_known=True)
-            )
-        elif study == "restore":
-            views.append(scope.view("restore", form="list"))
-        else:
-            views.append(scored.view("similarity", form="statement", other_form="list"))
+    frames = compute([_view(checkpoint, study, asked) for _, _, checkpoint in models])
     x, series, number = AXES[study]
-    parts = [f.assign(arm=name, seed=seed) for f, (name, seed, _) in zip(compute(views), models, strict=True)]
-    frame = pd.concat(parts, ignore_index=True).rename(columns={number: "value"}).dropna(subset="value")
-    marks = [name for name in ("trivial", "uninterpretable") if name in frame]
-    return frame[list(dict.fromkeys(["arm", "seed", x, series, "value", *marks]))]
+    parts = [f.assign(arm=name, seed=seed) for f, (name, seed, _) in zip(frames, models, strict=True)]
+    names = {number: "value"} | ({"layer": "at_layer", "cosine": "cosine_to_r"} if study == "restore" else {})
+    frame = pd.concat(parts, ignore_index=True).rename(columns=names).dropna(subset="value")
+    frame = frame[
+        list(
+            dict.fromkeys(["arm", "seed", x, series, "value", *(n for n in _DETAILS + _MARKS if n in frame)])
+        )
+    ]
+    frame.attrs = {"notes": list(dict.fromkeys(note for one in frames for note in one.attrs["notes"]))}
+    return frame
 
 
-def summary(frame: pd.DataFrame, study: Study) -> pd.DataFrame:
-    """The mean and the range over seeds. A mark in any seed marks the row."""
-    groups = frame.groupby(list(dict.fromkeys(["arm", *AXES[study][:2]])), sort=False)
-    table = groups["value"].agg(mean="mean", least="min", most="max", seeds="count")
-    marks = {name: groups[name].any() for name in ("trivial", "uninterpretable") if name in frame}
-    return pd.DataFrame(table.assign(**marks)).reset_index()
+def _view(checkpoint: Checkpoint, study: Study, asked: Request) -> View:
+    scope = Scope(model=checkpoint.name, facts=FactSet(model=checkpoint.name, relation=asked.relation))
+    scored = scope.but(facts=scope.facts.but(split="evaluation"))
+    forms = {"form": asked.form, "source_form": asked.source_form}
+    if study == "restore":
+        return scope.view("restore", **forms, source_model=asked.source_model)
+    if study == "similarity":
+        return scored.view("similarity", form=asked.source_form, other_form=asked.form)
+    # The reverse patch takes its states from the form that fails, which knows no fact.
+    usual = asked.form != "statement"
+    sources = SOURCES if usual and asked.position == "last" else ["same", "random"]
+    return scored.view("patch", **forms, sources=sources, position=asked.position, only_known=usual)
 
 
-def with_published(table: pd.DataFrame, run: Run, relation: str | None = None) -> pd.DataFrame:
-    """Adds Pythia-410M's accuracy in the paper, where recipe and arm have the built-in names."""
-    recipe, values = run.recipe, published.values(model="pythia-410m")
-    known = values.set_index(["experiment", "arm", "condition", "form"])["value"].to_dict()
-    world = {
-        "forms": "",
-        "forms-arms": "",
-        "forms-years": "birth-years",
-        "forms-shared": "shared-first-token",
-    }
+def summary(frame: pd.DataFrame, study: Study, against: str | None = None) -> pd.DataFrame:
+    """The mean over seeds, and the paired difference: by default from the model left alone, or the first arm.
 
-    def value(arm: str, form: str) -> float | None:
-        if recipe.name == "forms-relations":
-            return known.get(("five-relations", arm, relation, form))
-        if recipe.name not in world:
-            return None
-        experiment, name, condition = _ARMS.get(arm, ("two-stage", arm, ""))
-        key = name, condition or world[recipe.name], form
-        return known.get((experiment, *key), known.get(("shift", *key)))
+    A mark in any seed marks the row.
+    """
+    keys, rival = list(dict.fromkeys(["arm", *AXES[study][:2]])), _RIVALS[study]
+    reference = frame.get("baseline")
+    if against or reference is None:
+        require_choice(rival, against := against or frame[rival].iloc[0], frame[rival].unique())
+        alike = ["seed", *(key for key in keys if key != rival)]
+        reference = frame[alike].merge(frame[frame[rival] == against], how="left", on=alike)["value"]
+    rows = []
+    for key, own in frame.assign(gain=frame["value"].to_numpy() - reference.to_numpy()).groupby(
+        keys, sort=False
+    ):
+        rows.append(
+            dict(zip(keys, key, strict=True))
+            | {"mean": own["value"].mean(), "least": own["value"].min(), "most": own["value"].max()}
+            | paired(own["gain"].dropna().tolist())
+            | {"seeds": len(own), "against": against or "left alone"}
+            | {name: own[name].mean() for name in ("baseline", "cosine_to_r") if name in own}
+            | {name: bool(own[name].any()) for name in _MARKS if name in own}
+        )
+    return pd.DataFrame(rows)
 
-    return table.assign(
-        published=pd.Series(map(value, table["arm"], table["form"]), table.index, dtype=float)
-    )
+
+def generality(runs: Sequence[Run], compute: Compute) -> pd.DataFrame:
+    """A row for each run, arm and, in a world of five, relation: three forms, and the restoring vector.
+
+    The vector is tried on the arms whose name ends in `statements`.
+    """
+    rows = []
+    for run in runs:
+        recipe = request_forms(run)
+        for relation in recipe.world.relations if recipe.world.kind == "five-relations" else [None]:
+            for arm, own in by_seed(run, "accuracy", relation).groupby("arm", sort=False):
+                means = own.groupby("form")["value"].mean()
+                models = [
+                    one for name, _, one in finished(run) if name == arm and name.endswith("statements")
+                ]
+                views = [
+                    _view(one, "restore", Request(relation=relation)).given(conditions=["restoring-vector"])
+                    for one in models
+                ]
+                restored = pd.Series(
+                    [one["accuracy"].item() for one in compute(views)] if views else [], dtype=float
+                )
+                rows.append(
+                    {"run": run.id, "model": recipe.model.base, "world": recipe.world.kind}
+                    | {"relation": relation or recipe.tested(recipe.arms[str(arm)][-1])[0], "arm": arm}
+                    | {"seeds": own["seed"].nunique(), **{form: means.get(form) for form in _GENERAL_FORMS}}
+                    | {"restoring-vector": restored.mean()}
+                )
+    return pd.DataFrame(rows)

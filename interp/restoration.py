@@ -29,6 +29,7 @@ from interp.vectors import mirrored, random_like, scaled_like, turned, without
 _DEPTHS = tuple(layer / 24 for layer in (5, 7, 9, 11, 13))
 _VECTOR_STRENGTHS, _DIRECTION_STRENGTHS = (0.5, 1.0, 1.5, 2.0), (0.25, 0.5, 1.0, 1.5, 2.0, 3.0)
 _DRAWS = 10
+_NEARLY_PARALLEL = 0.99
 _PARALLEL = 1 - 1e-6  # past this cosine, what is left of r without u is rounding
 
 
@@ -83,7 +84,14 @@ def restore(
     frame = frame.sort_values("condition", key=lambda names: names.map(wanted.index), kind="stable")
     frame = frame.drop(columns="trial").reset_index(drop=True)
     notes = [f"The transferred direction comes from {source_model.name}."] if source_model else []
-    stamp(frame, model, interventions, notes if "transferred" in wanted else ())
+    notes = notes if "transferred" in wanted else []
+    if "direction-removed" in wanted and abs(study.cosine) > _NEARLY_PARALLEL:
+        notes.append(
+            f"At layer {study.layer}, u is nearly r itself (cosine above {_NEARLY_PARALLEL}), and so are its "
+            "controls. Removing any of them leaves only a residue, so the test cannot tell them apart. Try a "
+            "later layer."
+        )
+    stamp(frame, model, interventions, notes)
     frame.attrs |= {"layers": grid, "chosen_on": len(selection)}
     frame.attrs |= {"map_fitted_on": len(maps[0].step.fitted_on)} if maps else {}
     return frame if each else _summarise(frame, source_form.name)
@@ -159,6 +167,10 @@ class _Study:
     def u(self) -> Tensor:
         return self._u_in(self.model, self.stack)
 
+    @property
+    def cosine(self) -> float:
+        return torch.cosine_similarity(self.r[self.layer], self.u, dim=0).item()
+
     def _u_in(self, model: Model, stack: Sequence[Intervention]) -> Tensor:
         found = direction(
             model, self.selection, toward=self.toward, away=self.away, layer=self.layer, interventions=stack
@@ -169,7 +181,7 @@ class _Study:
         r = self.r[self.layer]
         if condition == "random":
             return [random_like(r, self.seed, self.layer)]
-        if torch.cosine_similarity(r, self.u, dim=0).abs() > _PARALLEL:
+        if abs(self.cosine) > _PARALLEL:
             raise InputError(
                 f"The direction from {self.away.name!r} to {self.toward.name!r} is the restoring vector's "
                 "own, so removing it leaves nothing. Build it from other forms (--toward and --away)."

@@ -12,7 +12,7 @@ from training import corpus, filler, lessons, measures, networks
 from training.graph import BASE, Job
 from training.recipe import Recipe
 from training.runs import Run
-from training.shift import Shifter, offset_facts
+from training.shift import Shifter
 from training.worlds import invent, invented_names
 
 _TRAJECTORY_FORMS = ("statement", "list")
@@ -36,7 +36,7 @@ class FactLesson:
         self.corpus = corpus.build(lines, self.stage, self.tokenizer, job.seed, sentences)
         self.relation, self.forms, self.hooks = recipe.tested(name)[0], recipe.evaluation_forms, None
         if shift := self.stage.shift:
-            sources = offset_facts(self.world, self.stage.relations[0])
+            sources = lessons.offset_facts(self.world, self.stage.relations[0])
             self.hooks = Shifter(shift, self.start, sources, self.corpus, job.seed, device).applied
 
     def network(self) -> Any:
@@ -46,6 +46,8 @@ class FactLesson:
     def measure(self, network: Any) -> tuple[list[tuple[str, str, float]], bool]:
         """Rows of metric, form and value, and whether the stage has reached its `stop_at`."""
         stage, tested = self.stage, self.world.where(relation=self.relation, split=self.stage.split)
+        if not (tested := lessons.ranked(tested, self.tokenizer.backend_tokenizer)):
+            return [], False
         score = partial(measures.pool_top1, network, Tokenizer(self.tokenizer), pool=tested)
         shown = tested.where(split="evaluation") if stage.split == "target" else tested
         reached = bool(

@@ -26,7 +26,22 @@ def check(spec: Filler) -> None:
         )
 
 
+def check_length(spec: Filler, names: set[str], tokenizer: Any) -> None:
+    """A file that is clearly long enough is not read."""
+    if spec.source != WIKITEXT and Path(spec.source).expanduser().stat().st_size < 10 * (
+        spec.tokens + HELD_OUT_TOKENS
+    ):
+        _parts(spec, names, tokenizer)
+
+
 def write(spec: Filler, names: set[str], tokenizer: Any, folder: Path) -> None:
+    parts = _parts(spec, names, tokenizer).items()
+    write_record(
+        folder / FILE, {part: [" ".join(map(str, ids)) for ids in own] for part, own in parts}, FORMAT
+    )
+
+
+def _parts(spec: Filler, names: set[str], tokenizer: Any) -> dict[str, list[list[int]]]:
     """The source's first sentences are held out, and the next are the filler. None holds one of `names`."""
     usable = (one for one in sentences(spec) if names.isdisjoint(re.findall(r"\w+", one)))
     parts: dict[str, list[list[int]]] = {}
@@ -42,9 +57,7 @@ def write(spec: Filler, names: set[str], tokenizer: Any, folder: Path) -> None:
                 )
             parts[part].append(_tokens(tokenizer, sentence))
             count += len(parts[part][-1])
-    write_record(
-        folder / FILE, {part: [" ".join(map(str, ids)) for ids in own] for part, own in parts.items()}, FORMAT
-    )
+    return parts
 
 
 def read(folder: Path) -> tuple[list[list[int]], list[int]]:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
+from tokenizers import Tokenizer
+
 from interp.errors import InputError
 from interp.facts import Fact, Facts
 from interp.forms import as_form
@@ -26,6 +28,40 @@ def lines(recipe: Recipe, name: str, world: Facts, tokenizer: Any) -> list[Line]
             break
         kept.append(line)
     return kept or own[:1]
+
+
+def offset_facts(world: Facts, relation: str) -> Facts:
+    """A relation's earlier facts. One that has none lends the targets beyond evaluation and selection."""
+    for split in ("earlier", "target"):
+        if found := Facts(fact for fact in world if (fact.relation, fact.split) == (relation, split)):
+            return found
+    raise InputError(
+        f"A shift needs facts about the {relation} beside those for evaluation and selection. Raise "
+        "world.people, or lower world.evaluation and world.selection."
+    )
+
+
+def check(recipe: Recipe, world: Facts, tokenizer: Tokenizer) -> None:
+    """Raises an InputError for a stage that this world cannot serve."""
+    for name in dict.fromkeys(name for chain in recipe.arms.values() for name in chain):
+        _written(stage := recipe.stage(name), world, recipe.world_seed)
+        if stage.shift:
+            offset_facts(world, stage.relations[0])
+        if stage.stop_at and not ranked(world.where(relation=recipe.tested(name)[0]), tokenizer):
+            raise InputError(f"stages.{name}.stop_at needs pool top-1, but these answers share first tokens.")
+
+
+def ranked(facts: Facts, tokenizer: Tokenizer) -> Facts:
+    """Those of the relations whose answers are told by their first token, as pool top-1 needs."""
+
+    def is_told(relation: str) -> bool:
+        answers = {fact.answer for fact in facts.where(relation=relation)}
+        return len({tokenizer.encode(f" {one}", add_special_tokens=False).ids[0] for one in answers}) == len(
+            answers
+        )
+
+    relations = set(filter(is_told, facts.relations))
+    return Facts(fact for fact in facts if fact.relation in relations)
 
 
 def _lengths(own: list[Line], tokenizer: Any) -> list[int]:

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from interp.checkpoints import find
 from interp.errors import InputError
 from interp.probe_tasks import probed_attributes, require_biographies
-from training import filler
+from training import filler, lessons
 from training.bios import tokens
 from training.bios.recipe import BioRecipe
 from training.bios.world import World
@@ -19,7 +19,7 @@ from training.reading import AnyRecipe
 from training.recipe import Recipe
 from training.settings import Scratch
 from training.vocabulary import cut
-from training.worlds import invent
+from training.worlds import invent, invented_names
 
 _BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 _STATE_BYTES = 12  # a weight and its two moments
@@ -43,8 +43,12 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
+    """`laid_out` is the most tokens that a job holds in memory."""
+
     steps: list[Step]
     parameters: int
+    model: str
+    laid_out: int = 0
 
     @property
     def updates(self) -> int:
@@ -67,7 +71,8 @@ def plan(recipe: AnyRecipe) -> Plan:
         probed_attributes(facts, recipe.seed)
         if "p" in recipe.probes.kinds:
             require_biographies(facts)
-        return Plan(list(map(_probe_step, expand(recipe))), _parameters(_config(recipe.probes.model)))
+        model = recipe.probes.model
+        return Plan(list(map(_probe_step, expand(recipe))), _parameters(_config(model)), model)
     if recipe.filler:
         filler.check(recipe.filler)
     config, results = _fact_network(recipe) if isinstance(recipe, Recipe) else _bio_network(recipe)
@@ -88,7 +93,17 @@ def plan(recipe: AnyRecipe) -> Plan:
         seen = stage.updates * stage.rows * stage.row_tokens
         sizes = checkpoint * len(stage.checkpoint_steps), 2 * _STATE_BYTES * parameters  # the old and the new
         steps.append(Step(job.name, job.stages[-1], job.seed, job.parent.name, stage.updates, seen, *sizes))
-    return Plan(steps, parameters)
+    laid_out = max(step.tokens for step in steps) * isinstance(recipe, Recipe)
+    return Plan(steps, parameters, _described(recipe), laid_out)
+
+
+def _described(recipe: Recipe | BioRecipe) -> str:
+    if isinstance(recipe, Recipe) and not recipe.model.scratch:
+        cut_to = recipe.model.vocabulary
+        return recipe.model.base + (f", cut to {cut_to:,} tokens" if cut_to else "")
+    shape = recipe.model.scratch if isinstance(recipe, Recipe) else recipe.model
+    assert shape
+    return f"A new network of {shape.layers} layers × {shape.width}"
 
 
 def _probe_step(job: Job) -> Step:
@@ -114,7 +129,9 @@ def _fact_network(recipe: Recipe) -> tuple[dict[str, Any], int]:
     if (file := find(recipe.model.base, weights=False).path / "tokenizer.json").is_file():
         tokenizer = Tokenizer.from_file(str(file))
         tokenizer = cut(tokenizer, recipe.model.vocabulary) if recipe.model.vocabulary else tokenizer
-        invent(recipe.world, tokenizer, recipe.world_seed)
+        lessons.check(recipe, world := invent(recipe.world, tokenizer, recipe.world_seed), tokenizer)
+        if recipe.filler:
+            filler.check_length(recipe.filler, invented_names(world, tokenizer), tokenizer)
         config["vocab_size"] = tokenizer.get_vocab_size()
     config = _new(recipe.model.scratch, config["vocab_size"]) if recipe.model.scratch else config
     for name, stage in recipe.stages.items():
@@ -128,8 +145,10 @@ def _bio_network(recipe: BioRecipe) -> tuple[dict[str, Any], int]:
     few = recipe.world.model_copy(update={"people": min(recipe.world.people, 2000), "celebrities": 0})
     if (writer := recipe.world.writer) and not writer.url:
         find(writer.model, weights=False)
-    vocabulary = tokens.build(recipe, World.invent(few, recipe.world_seed)).get_vocab_size()
-    return _new(recipe.model, vocabulary), _BYTES_A_PERSON * recipe.world.people
+    tokenizer = tokens.build(recipe, World.invent(few, recipe.world_seed))
+    if recipe.filler:
+        filler.check_length(recipe.filler, set(), tokenizer)
+    return _new(recipe.model, tokenizer.get_vocab_size()), _BYTES_A_PERSON * recipe.world.people
 
 
 def _layers(config: dict[str, Any]) -> int:

@@ -93,6 +93,10 @@ class Recipe(Study[Stage]):
                 raise ValueError(f"stages.{name}.tokens_like: there is no stage {stage.tokens_like!r}")
             if stage.stop_at and (stage.split != "target" or not self.stage(name).measure_every):
                 raise ValueError(f"stages.{name}.stop_at needs the split target, and measure_every")
+            if stage.shift and self.evaluation_forms and "statement" not in self.evaluation_forms:
+                raise ValueError(
+                    "evaluation_forms needs statement, by which a shift is found harmless or not"
+                )
             if stage.shift and any(chain[0] == name for chain in self.arms.values()):
                 raise ValueError(
                     f"stages.{name} takes its shift from the stage before it, so cannot be first"

@@ -11,23 +11,11 @@ from torch import Tensor
 
 import interp
 from interp import operations
-from interp.errors import InputError
 from interp.facts import Facts
 from interp.vectors import random_like
 from training.corpus import Corpus
 from training.networks import blocks
 from training.recipe import Shift
-
-
-def offset_facts(world: Facts, relation: str) -> Facts:
-    """A relation's earlier facts. One that has none lends the targets beyond evaluation and selection."""
-    for split in ("earlier", "target"):
-        if found := Facts(fact for fact in world if (fact.relation, fact.split) == (relation, split)):
-            return found
-    raise InputError(
-        f"A shift needs facts about the {relation} beside those for evaluation and selection. Raise "
-        "world.people, or lower world.evaluation and world.selection."
-    )
 
 
 class Shifter:

@@ -15,7 +15,7 @@ from interp.checkpoints import Card, Checkpoint
 from interp.pretrained import pick_device
 from interp.scoring import by_form
 from interp.storage import atomic
-from training import fact_lesson, measures
+from training import comparison, fact_lesson, measures
 from training.bios import lesson as bio_lesson
 from training.graph import BASE, Job
 from training.loop import Trainer
@@ -130,8 +130,7 @@ class StageWork:
             save_curves(self.run, job, checkpoint)
 
     def _record(self, checkpoint: Checkpoint) -> None:
-        step, each = self.job.start + self.trainer.step, checkpoint.saved_evaluation()
-        assert each is not None
+        step, each = self.job.start + self.trainer.step, comparison.held_out(checkpoint)
         scores: dict[str, float] = dict(by_form(each)[["form", "accuracy"]].itertuples(index=False))
         self.metrics += [(step, "accuracy", form, score) for form, score in scores.items()]
         if self.lesson.held_out:

@@ -1,27 +1,66 @@
 """The command that compares a study's arms."""
 
-from typing import Annotated, Literal
+from __future__ import annotations
 
-from typer import Option
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from app.cli.options import Json, Relation, WorkspaceOption
+from typer import Argument, Option
+
+from app.cli import options
+from app.cli.options import Json, Position, Relation, WorkspaceOption
 from app.cli.output import say, show, watched
-from app.cli.runs import RunId
 from interp.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from app.views import View
+
+# The options that each way of comparing takes.
+_TAKES = {
+    None: ("metric", "match", "relation", "each", "against"),
+    "patch": ("arm", "form", "from", "position", "relation", "each", "against"),
+    "restore": ("arm", "form", "from", "source-model", "relation", "each", "against"),
+    "similarity": ("arm", "form", "from", "relation", "each", "against"),
+    "generality": (),
+}
 
 
 def compare(
-    run: RunId,
+    ids: Annotated[
+        list[str],
+        Argument(metavar="RUN", help="A run's id, or a part that no other has. Several for generality."),
+    ],
     metric: Annotated[
         Literal["accuracy", "pool_top1", "margin", "nll", "text_loss"] | None,
         Option(help="By default accuracy."),
     ] = None,
+    match: Annotated[
+        Literal["word", "prefix"] | None,
+        Option(help="The rule for a hit: by default word. The paper's is prefix."),
+    ] = None,
     analysis: Annotated[
-        Literal["patch", "restore", "similarity"] | None,
-        Option(help="Instead, run this on the list form in every seed's model."),
+        Literal["patch", "restore", "similarity", "generality"] | None,
+        Option(help="Instead of a metric, run this in every seed's model."),
+    ] = None,
+    against: Annotated[
+        str | None,
+        Option(
+            help="The arm to take differences from, by default the first. For patch a source, and for "
+            "restore a condition; by default the model left alone."
+        ),
     ] = None,
     arm: Annotated[
-        str | None, Option(help="For --analysis; by default the first, or all for similarity.")
+        str | None, Option(help="The arm to analyse; by default the first, or all for similarity.")
+    ] = None,
+    form: Annotated[str | None, Option(help="The form to analyse; by default list.")] = None,
+    from_: Annotated[
+        str | None, Option("--from", help="The form that states come from; by default statement.")
+    ] = None,
+    position: Position = None,
+    source_model: Annotated[
+        str | None, Option(help="For restore: the model whose direction is transferred.")
     ] = None,
     relation: Relation = None,
     each: Annotated[bool, Option("--each", help="A row for each seed.")] = False,
@@ -29,22 +68,50 @@ def compare(
     workspace: WorkspaceOption = None,
 ) -> None:
     """Each arm's mean over seeds on the evaluation facts, and its paired difference from the first arm."""
-    from app import results, studies
+    from app import beside_paper, studies
     from training import comparison, runs
 
-    if (metric and analysis) or (arm and not analysis):
-        raise InputError("Give either --metric, or --analysis with at will --arm.")
-    found = runs.find_run(run)
-    if analysis:
-        with watched(found.id):
-            frame = studies.over_seeds(
-                found, analysis, lambda views: list(map(results.result, views)), arm, relation
-            )
-        frame = frame if each else studies.summary(frame, analysis)
+    given = {"metric": metric, "match": match, "against": against, "arm": arm, "form": form, "from": from_}
+    given |= {"position": position, "source-model": source_model, "relation": relation, "each": "yes" * each}
+    if unused := [name for name, value in given.items() if value and name not in _TAKES[analysis]]:
+        raise InputError(
+            f"--{unused[0]} "
+            + (f"does not go with --analysis {analysis}." if analysis else "needs an --analysis.")
+        )
+    found = list(map(runs.find_run, ids))
+    if len(found) > 1 and analysis != "generality":
+        raise InputError("Name one run. Only --analysis generality takes several.")
+    run = found[0]
+    if analysis == "generality":
+        frame = studies.generality(found, _results)
+    elif analysis:
+        forms = form or "list", from_ or "statement"
+        asked = studies.Request(arm, relation, *forms, options.position(position or "last"), source_model)
+        frame = studies.over_seeds(run, analysis, _results, asked)
+        for note in frame.attrs["notes"]:
+            say(f"Note: {note}")
+        frame = frame if each else studies.summary(frame, analysis, against)
+        frame = beside_paper.for_conditions(frame, run) if analysis == "restore" and not each else frame
+    elif each:
+        frame = comparison.by_seed(run, metric or "accuracy", relation, match or "word")
     else:
-        frame = (comparison.by_seed if each else comparison.compare)(found, metric or "accuracy", relation)
-        if not each and metric in (None, "accuracy"):
-            frame = studies.with_published(frame, found, relation)
-    if not found.is_finished:
-        say(f"Note: {found.id} is not finished, so these are its seeds so far.")
-    show(frame.to_dict("records"), json)
+        frame = comparison.compare(run, metric or "accuracy", relation, match or "word", against)
+        frame = beside_paper.for_arms(frame, run, metric or "accuracy", relation)
+    for one in found:
+        if not one.is_finished:
+            say(f"Note: {one.id} is not finished, so these are its seeds so far.")
+    if "p" in frame and not json:
+        say(comparison.reading_aid(frame))
+        frame = comparison.without_self_tests(frame)
+        frame["p"] = frame["p"].map("{:.3g}".format, na_action="ignore")
+    show(frame.to_dict("records"), json, hidden=["against"])
+
+
+def _results(views: Sequence[View]) -> list[pd.DataFrame]:
+    from app.results import result
+
+    frames = []
+    for view in views:
+        with watched(view.scope.model):
+            frames.append(result(view))
+    return frames

@@ -73,9 +73,9 @@ def rows(frame: pd.DataFrame, columns: Sequence[str], height: int, **names: str)
     )
 
 
-def download(header: Any, frame: pd.DataFrame, name: str) -> None:
+def download(header: Any, frame: pd.DataFrame, name: str, label: str = "CSV") -> None:
     header.download_button(
-        "CSV",
+        label,
         lambda: to_csv(frame),
         f"{name}.csv",
         "text/csv",

@@ -14,7 +14,7 @@ from interp.published import MODEL
 from interp.sources import SOURCE_NAMES
 
 _SHARE = {"range": [-0.04, 1.04], "tickformat": ".0%"}
-_SOURCE_COLOURS = {
+SOURCE_COLOURS = {
     "same": BLUE,
     "other": style.ORANGE,
     "relation": style.PINK,
@@ -41,15 +41,18 @@ def by_layer(frame: pd.DataFrame, *, raw: bool = False, published: pd.DataFrame 
     else:
         raise InputError("by_layer draws what patch, steer, probe or similarity returns without `each`.")
     if published is not None:
-        traces = chain(traces, _published(published))
+        traces = chain(traces, published_curves(published))
+    return figure(traces, _layer_axis(frame["layer"]), y, shapes=trivial_bands(frame), showlegend=True)
+
+
+def trivial_bands(frame: pd.DataFrame) -> list[dict[str, Any]]:
     trivial = frame.loc[frame["trivial"], "layer"].unique() if "trivial" in frame else []
-    shapes = [
+    return [
         {"type": "rect", "x0": k - 0.3, "x1": k + 0.3, "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
         | {"fillcolor": faded(GREY, 0.13), "line": {"width": 0}}
         | {"label": {"text": "trivial", "textangle": -90, "font": {"size": 11, "color": GREY}}}
         for k in trivial
     ]
-    return figure(traces, _layer_axis(frame["layer"]), y, shapes=shapes, showlegend=True)
 
 
 def _layer_axis(layers: "pd.Series[int]") -> dict[str, Any]:
@@ -64,10 +67,10 @@ def _sweep(frame: pd.DataFrame) -> Iterator[go.Scatter]:
     yield _level(frame, "baseline", "unpatched" if "source" in frame else "unsteered", "dash")
     if "source" in frame:
         for (source, rows), symbol in zip(frame.groupby("source", sort=False), cycle(style.SYMBOLS)):
-            name, colour = SOURCE_NAMES[str(source)], _SOURCE_COLOURS[str(source)]
+            name, colour = SOURCE_NAMES[str(source)], SOURCE_COLOURS[str(source)]
             yield from _curve(rows, "accuracy", name, colour, symbol, series=str(source))
             if source == "other":
-                yield _level(rows, "source_answer", "that fact’s answer comes out", "dot", colour)
+                yield _level(rows, "source_answer", "that fact’s answer comes out", "longdash", colour)
         return
     groups = frame.groupby(["direction", "strength"], sort=False, dropna=False)
     for (_, rows), colour in zip(groups, cycle(c for c in style.PALETTE for _ in "ab")):
@@ -101,7 +104,7 @@ def _probe(frame: pd.DataFrame) -> Iterator[go.Scatter]:
         yield _level(rows, "shuffled", f"{prefix}shuffled labels", "dot")
 
 
-def _published(frame: pd.DataFrame) -> Iterator[go.Scatter]:
+def published_curves(frame: pd.DataFrame) -> Iterator[go.Scatter]:
     """An arm has its own entry in the legend. Patches share one, and have the colours of their sources."""
     patches, credit = "source" in frame, f"{MODEL}, published"
     line = {"width": 1.5, "dash": "dot"}
@@ -113,7 +116,7 @@ def _published(frame: pd.DataFrame) -> Iterator[go.Scatter]:
     text = style.percent if patches else "{:.2f}".format
     for series, rows in frame.groupby("condition" if patches else "arm", sort=False):
         name = f"{credit}: {label(series)}"
-        colour = _SOURCE_COLOURS[rows["source"].iloc[0]] if patches else model_colour(str(series))
+        colour = SOURCE_COLOURS[rows["source"].iloc[0]] if patches else model_colour(str(series))
         cells = rows[["layer", "layers", "value"]].itertuples(index=False)
         yield go.Scatter(
             x=rows["at"].tolist(),

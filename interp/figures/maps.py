@@ -120,7 +120,7 @@ def cosine_map(frame: pd.DataFrame, *, raw: bool = False) -> go.Figure:
         scale="cosine" * (frame["form"].nunique() > MOST_NUMBERS),
     )
     across, down = ([label(form, most=24) for form in forms] for forms in (columns, rows))
-    return figure(traces, axis(across), axis(down, downward=True))
+    return figure(traces, axis(across, tickangle=-35), axis(down, downward=True))
 
 
 def cka_map(frame: pd.DataFrame) -> go.Figure:

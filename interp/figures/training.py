@@ -53,5 +53,8 @@ def training_curves(frame: pd.DataFrame, metric: str = "loss") -> go.Figure:
         else {"type": "log", "dtick": "D2", "tickformat": ".2~g"}
     )
     return figure(
-        traces, {"title": "update", "rangemode": "tozero"}, y_axis | {"title": metric}, showlegend=True
+        traces,
+        {"title": "update", "rangemode": "tozero"},
+        y_axis | {"title": metric.replace("top1", "top-1").replace("_", " ")},
+        showlegend=True,
     )

@@ -10,7 +10,7 @@ from scipy.stats import ttest_1samp
 from interp.checkpoints import find
 from interp.errors import InputError
 from tests.training import rig
-from training.comparison import compare, finished
+from training.comparison import compare, finished, reading_aid, without_self_tests
 from training.statistics import paired
 
 
@@ -78,3 +78,18 @@ def test_the_command_prints_a_row_for_each_form_and_arm(study):
         ["statement", "plain", 0.5, 0, 1, 3],
         ["statement", "shifted", 0.75, 0.25, 0.5, 3],
     ]
+
+
+def test_any_arm_can_be_the_reference_and_is_not_shown_tested_against_itself(study):
+    table = compare(study(plain=[1, 2, 3], shifted=[2, 4, 3]), against="shifted")
+    assert table["difference"].tolist() == [-0.25, 0] and set(table["n"]) == {4}
+    assert without_self_tests(table)["p"].isna().tolist() == [False, True]
+    assert reading_aid(table) == "Differences are from: shifted. With 3 seeds, p cannot be below 0.25."
+
+
+def test_the_papers_rule_needs_no_word_boundary(study):
+    run = study(plain=[0] * 3, shifted=[0] * 3)
+    for _, _, checkpoint in finished(run):
+        each = checkpoint.saved_evaluation()
+        checkpoint.save_evaluation(each.assign(output=" " + each["answer"] + "ia"))
+    assert [set(compare(run, match=rule)["mean"]) for rule in ("word", "prefix")] == [{0}, {1}]

@@ -14,6 +14,7 @@ from interp.errors import InputError
 from tests.training.rig import TWO_STAGES
 from training import filler, lessons
 from training.metrics import read_metrics
+from training.plan import plan
 from training.reading import built_in_recipes, parse_recipe, read_recipe
 from training.recipe import World
 from training.status import status
@@ -208,3 +209,22 @@ def test_the_trajectory_is_the_librarys_pool_top1_and_a_stage_stops_when_it_is_r
     assert last["step"] == model.checkpoint.card.step < 600
     assert (last["value"], by_split["selection"] >= 0.5) == (by_split["evaluation"], True)
     assert status(run).state == "done"
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "message"),
+    [
+        ("forms-arms", "stages.targets-exposed-20.exposure.share=0.8", "Lower the share"),
+        ("forms-years", "world.people=200", "A shift needs facts"),
+        ("forms-shared", "stages.targets.stop_at=0.9", "share first tokens"),
+        ("forms", "filler.source=FILE", "Give a longer text"),
+    ],
+)
+def test_what_would_fail_a_later_job_is_refused_beforehand(name, setting, message, text):
+    with pytest.raises(InputError, match=message):
+        plan(read_recipe(name, ["model.base=demo/statements", setting.replace("FILE", str(text))]))
+
+
+def test_answers_that_share_first_tokens_get_no_pool_curve(create, work_here):
+    run = work_here(create(*SHORT, "world.kind=shared-first-token", "training.measure_every=3"))
+    assert set(read_metrics(run, run.jobs[-1])["metric"]) == {"loss", "accuracy"}

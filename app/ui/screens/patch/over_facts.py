@@ -174,5 +174,5 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
         place,
         text.effect(action, asked["form"], best, scores.get("random")),
         aside=f"At this layer, {controls}. " * bool(controls)
-        + f"No other but a trivial one does much more. n = {best['n']:,}.",
+        + f"Trivial layers aside, none does much more. n = {best['n']:,}.",
     )

@@ -101,6 +101,7 @@ def _draw(frame: pd.DataFrame, controls: DeltaGenerator, key: str) -> None:
     arms = frame["model"].str.partition(".seed")[0].nunique()
     if arms > 1 and len(forms) > 1:  # a line for each arm and form would be too many
         usual = [form for form in forms if form in ("list", "question", "question, test")] or forms[:1]
+        usual = forms if metric == "pool_top1" else usual
         with controls:
             shown = st.multiselect(
                 "Forms", forms, usual, key=f"train.forms.{key}.{metric}", label_visibility="collapsed", **KEPT

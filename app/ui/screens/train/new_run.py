@@ -112,6 +112,10 @@ def _settings(recipe: AnyRecipe, key: str) -> list[str]:
     }
     typed = st.text_input("Name", recipe.name, key=f"{key}.name", help="It starts the run’s id.", **KEPT)
     settings = [] if typed == recipe.name else [f"name={json.dumps(typed)}"]
+    if isinstance(recipe, Recipe) and not recipe.model.scratch:
+        about = "A name from the list of models, a folder or a Hugging Face name."
+        base = st.text_input("Base model", recipe.model.base, key=f"{key}.base", help=about, **KEPT)
+        settings += [f"model.base={json.dumps(base)}"] * (base != recipe.model.base)
     with st.container(horizontal=True, gap="xsmall"):
         for field, (label, value, more) in fields.items():
             now = st.number_input(
@@ -119,6 +123,8 @@ def _settings(recipe: AnyRecipe, key: str) -> list[str]:
             )
             if now not in (None, value):
                 settings.append(f"{field}={now}")
+                if field == "world.targets":  # halved anew
+                    settings += [f"world.evaluation={now - now // 2}", f"world.selection={max(now // 2, 1)}"]
     return settings
 
 

@@ -1,44 +1,46 @@
 """A run as a study: its arms beside each other, and its analyses, over all its seeds."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app import studies
+from app import beside_paper, studies
 from app.ui import cards, pickers, text, waiting
+from app.views import View
+from interp.conditions import CONDITION_NAMES
 from interp.figures.seeds import by_seed
+from interp.figures.style import model_label
 from training import comparison
 from training.bios.people import ATTRIBUTES
 from training.recipe import Recipe
 from training.runs import Run
+from training.status import statuses
 
-_HEIGHT = 340
-_SHOWN = {
-    "accuracy": "Accuracy",
-    "pool_top1": "Pool top-1",
-    "margin": "Margin",
-    "nll": "First-token NLL",
-    "text_loss": "Held-out text loss",
+_HEIGHT = 360
+_METRICS = {"accuracy": "Accuracy", "pool_top1": "Pool top-1", "margin": "Margin", "nll": "First-token NLL"}
+_ANALYSES = {
     "patch": "Patching",
     "restore": "Restoring vectors",
     "similarity": "Centred cosine",
+    "generality": "Generality",
 }
+_FAILING = ("list", "colon", "possessive", "short-key-value")
+_PATCHES = {"last": "The context state", "subject": "The subject’s last token", "reverse": "In reverse"}
 _ABOUT = (
-    "On the evaluation facts. Arms are paired by seed: low and high bound the 95% t interval of the "
-    "difference, and p is the exact two-sided sign-flip test. A shift that moves statement accuracy by more "
-    "than 0.05 in any seed is uninterpretable."
+    "On the evaluation facts, paired by seed: low and high bound the 95% t interval of the difference, and p "
+    "is the exact two-sided sign-flip test. A shift or a map that moves statement accuracy by more than 0.05 "
+    "in any seed is uninterpretable."
 )
 
 
 def show(run: Run) -> None:
     top, recipe = st.empty(), run.study
-    offered = {
-        name: title
-        for name, title in _SHOWN.items()
-        if isinstance(recipe, Recipe) or name not in studies.AXES
-    }
+    offered = _METRICS | ({"text_loss": "Held-out text loss"} if recipe.filler else {})
+    offered |= _ANALYSES if isinstance(recipe, Recipe) else {}
     with cards.card("study", f"{run.id} over its seeds", _ABOUT) as header:
         header.button(
             "Back to the runs",
@@ -46,60 +48,117 @@ def show(run: Run) -> None:
             on_click=st.session_state.pop,
             args=["train.study"],
         )
-        with pickers.row():
+        controls = pickers.row()
+        with controls:
             shown: Any = pickers.choice("Show", offered, "study.shown", width=190)
-            relation = None
-            if not isinstance(recipe, Recipe):
-                attributes = {"": "all"} | {name: name for name in ATTRIBUTES}
-                relation = pickers.choice("Attribute", attributes, "study.attribute") or None
-            elif recipe.world.kind == "five-relations":
-                relation = pickers.choice(
-                    "Relation", {name: name for name in recipe.world.relations}, "study.relation"
-                )
-            arm = None
-            if shown in ("patch", "restore"):
-                arm = pickers.choice("Arm", {name: name for name in run.recipe.arms}, f"study.arm.{run.id}")
-            if not run.is_finished:
-                st.button(
-                    "Refresh", icon=":material/refresh:", help="Take in the seeds that have finished since."
-                )
-        if shown in studies.AXES:
-            seeds = studies.over_seeds(
-                run, shown, lambda views: waiting.many(views, "Analysing"), arm, relation
-            )
-            table = studies.summary(seeds, shown)
-            cards.chart(by_seed(seeds, table, *studies.AXES[shown]), "study-figure", _HEIGHT)
+            relation = None if shown == "generality" else _relation(run)
+        if shown == "generality":
+            table = _generality(top, controls, run)
         else:
-            table = _arms(top, run, shown, relation)
+            seeds, table = (_analysis if shown in studies.AXES else _arms)(
+                top, controls, run, shown, relation
+            )
+            cards.download(header, seeds, "study-seeds", "Each seed")
+            table = comparison.without_self_tests(table).drop(columns="against")
+        if not run.is_finished:
+            controls.button(
+                "Refresh", icon=":material/refresh:", help="Take in the seeds that have finished since."
+            )
         cards.download(header, table, "study")
         numbers = {
-            str(name): st.column_config.NumberColumn(format="%.3f") for name in table.select_dtypes("float")
+            str(name): st.column_config.NumberColumn(format="%.3g" if name == "p" else "%.3f")
+            for name in table.select_dtypes("float")
         }
         st.dataframe(table, hide_index=True, row_height=28, column_config=numbers, placeholder="")
 
 
-def _arms(top: DeltaGenerator, run: Run, metric: comparison.Metric, relation: str | None) -> pd.DataFrame:
-    table, seeds = comparison.compare(run, metric, relation), comparison.by_seed(run, metric, relation)
-    if metric == "accuracy":
-        table = studies.with_published(table, run, relation)
-    first = next(iter(run.recipe.arms))
-    if len(rivals := table[(table["arm"] != first) & (table["verdict"] == "")].dropna(subset="difference")):
-        best = rivals.iloc[int(rivals["difference"].abs().argmax())]
-        text.headline(
-            top,
-            *(
-                "On ",
-                text.name(best["form"]),
-                ", ",
-                text.name(best["arm"]),
-                " differs from ",
-                text.name(first),
-            ),
-            f" by {best['difference']:+.3f}, upwards in {best['positive']} of {best['pairs']} seeds.",
-            aside=f"The largest difference of {len(rivals)}. "
-            f"Its p is {best['p']:.3g}, not corrected for that choice.",
-        )
-    many = table["arm"].nunique() > table["form"].nunique()
-    x, series = ("arm", "form") if many else ("form", "arm")
+def _named(names: Iterable[str]) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def _relation(run: Run) -> str | None:
+    if not isinstance(recipe := run.study, Recipe):
+        return pickers.choice("Attribute", {"": "all"} | _named(ATTRIBUTES), "study.attribute") or None
+    if recipe.world.kind == "five-relations":
+        return pickers.choice("Relation", _named(recipe.world.relations), "study.relation")
+    return None
+
+
+def _results(views: Sequence[View]) -> list[pd.DataFrame]:
+    return waiting.many(views, "Analysing")
+
+
+def _arms(
+    top: DeltaGenerator, controls: DeltaGenerator, run: Run, metric: Any, relation: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    with controls:
+        against = pickers.choice("Against", _named(run.study.arms), f"study.against.{run.id}", width=170)
+    seeds = comparison.by_seed(run, metric, relation)
+    table = comparison.compare(run, metric, relation, against=against)
+    table = beside_paper.for_arms(table, run, metric, relation)
+    _headline(top, table[table["verdict"] == ""], "form", "arm", _METRICS.get(metric, "loss"))
+    x, series = ("arm", "form") if table["arm"].nunique() > table["form"].nunique() else ("form", "arm")
     cards.chart(by_seed(seeds, table, x, series, metric), "study-figure", _HEIGHT)
-    return table
+    return seeds, table
+
+
+def _analysis(
+    top: DeltaGenerator, controls: DeltaGenerator, run: Run, study: Any, relation: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    arms = _named(run.study.arms)
+    rivals = {"patch": _named(studies.SOURCES), "restore": CONDITION_NAMES}.get(study)
+    with controls:
+        arm = pickers.choice("Arm", arms, f"study.arm.{run.id}") if rivals else None
+        asked = studies.Request(arm, relation, pickers.choice("Form", _named(_FAILING), "study.form"))
+        patch = pickers.choice("Patch", _PATCHES, "study.patch", width=210) if study == "patch" else "last"
+        if patch != "last":
+            rivals = _named(("same", "random"))
+            asked = (
+                replace(asked, position="subject")
+                if patch == "subject"
+                else replace(asked, form="statement", source_form=asked.form)
+            )
+        names = (
+            {"": "left alone"} | {k: v for k, v in rivals.items() if k != "transferred"} if rivals else arms
+        )
+        against = pickers.choice("Against", names, f"study.against.{run.id}.{study}", width=190)
+    seeds = studies.over_seeds(run, study, _results, asked)
+    table = studies.summary(seeds, study, against or None)
+    table = beside_paper.for_conditions(table, run) if study == "restore" else table
+    x, series, number = studies.AXES[study]
+    sound = table[~table.reindex(columns=["trivial", "uninterpretable"], fill_value=False).any(axis=1)]
+    _headline(top, sound, *((series, x) if study == "restore" else (x, series)), number)
+    theirs = beside_paper.curves(study, asked, int(table["layer"].max())) if x == "layer" else None
+    cards.chart(by_seed(seeds, table, x, series, number, theirs), "study-figure", _HEIGHT)
+    cards.notes(seeds, *([] if theirs is None else [theirs]))
+    return seeds, table
+
+
+def _generality(top: DeltaGenerator, controls: DeltaGenerator, run: Run) -> pd.DataFrame:
+    readable = (one.run for one in statuses() if one.jobs and isinstance(one.run.recipe, Recipe))
+    others = {one.id: one for one in readable if one != run and any(map(one.is_done, one.arms))}
+    beside = controls.multiselect(
+        "Beside", list(others), format_func=model_label, key="study.beside", placeholder="Other runs"
+    )
+    table = studies.generality([run, *(others[name] for name in beside)], _results)
+    text.headline(
+        top,
+        "Does it hold for other models, worlds and ways of training?",
+        aside="Accuracy, as a mean over seeds.",
+    )
+    return table.assign(run=table["run"].map(model_label))
+
+
+def _headline(top: DeltaGenerator, table: pd.DataFrame, place: str, rival: str, number: str) -> None:
+    if (rows := comparison.without_self_tests(table).dropna(subset="difference")).empty:
+        return
+    best = rows.iloc[int(rows["difference"].abs().argmax())]
+    where = [f"At layer {best[place]}, "] if place == "layer" else ["On ", text.name(best[place]), ", "]
+    text.headline(
+        top,
+        *(*where, text.name(best[rival]), " differs from ", text.name(best["against"])),
+        f" by {best['difference']:+.3f} in {number[0].lower()}{number[1:]}, ",
+        f"upwards in {best['positive']} of {best['pairs']} seeds.",
+        aside=f"Of {len(rows)} differences this is the largest. Its p is {best['p']:.3g}, not corrected "
+        f"for that choice. {comparison.reading_aid(table)}",
+    )
