@@ -34,7 +34,7 @@ def read_recipe(name: str | Path, settings: Iterable[str] = ()) -> AnyRecipe:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(
-            f"There is no recipe {str(name)!r}. Give a TOML file, or one of: {listing(built_in_recipes())}."
+            f"There is no recipe {str(name)!r}. Give a TOML file, or one of: {listing(built_in_recipes(), most=40)}."
         ) from error
     except UnicodeError as error:
         raise InputError(f"{path} is not text in the encoding UTF-8, which TOML requires.") from error

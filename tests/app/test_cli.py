@@ -157,6 +157,7 @@ def test_serve_names_a_port_that_is_taken(command):
     assert "Choose another --port" in outcome.err
 
 
+@pytest.mark.slow
 def test_a_new_process_prints_nothing_but_json_beside_a_users_own_modules(tmp_path):
     for name in ("app", "interp", "training"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the user’s module was imported')")

@@ -110,6 +110,7 @@ def test_ablating_the_head_in_hand_is_one_click():
 
 @pytest.mark.parametrize("page", shell.ANALYSES)
 @pytest.mark.parametrize("how", ["mean", "resample"])
+@pytest.mark.slow
 def test_every_page_works_under_an_ablation(page, how):
     entry = stack.Entry(interp.ablate(how, layer=5, component="mlp"))
     assert not errors(open_page(page, stack=[entry]))

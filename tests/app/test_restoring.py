@@ -13,6 +13,7 @@ FACTS = FactSet(model="demo/statements", most=40)
 SCOPE = Scope(model="demo/statements", facts=FACTS)
 
 
+@pytest.mark.slow
 def test_the_page_leads_with_the_librarys_numbers_and_puts_the_map_on_the_stack(demo):
     state = {"steer.study": "restore", "restore.layers": [2], "restore.published": True}
     app = open_page("Directions", **state, **{"restore.row": ("affine-map-rank-16", "list")})

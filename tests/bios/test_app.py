@@ -60,6 +60,7 @@ def test_a_probe_that_is_missing_is_fitted_by_a_job(run, monkeypatch):
 
 
 @pytest.mark.parametrize("page", ["Retrieval", "Patch", "Directions", "Similarity"])
+@pytest.mark.slow
 def test_the_other_pages_ask_a_biography_model_in_its_own_forms(run, page):
     app = open_page(page, **{"model": f"{run.id}/qa", "facts.most": 12})
     assert not errors(app) and "question" in headline(app) + str(

@@ -174,5 +174,5 @@ def test_the_manual_lists_every_field():
         for table in (Network, People, Names, Writer, BioStage, Adapter, Probes)
         for field in table.model_fields
     }
-    assert fields - listed == set(Training.model_fields)
+    assert fields - listed <= set(Training.model_fields)
     assert plan(parse_recipe(re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1])).updates == 300

@@ -70,6 +70,7 @@ def test_arms_are_paired_by_seed_on_the_evaluation_facts_and_a_harmful_shift_is_
         compare(run, "text_loss")
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_row_for_each_form_and_arm(study):
     run = study(plain=[1, 2, 3], shifted=[2, 4, 3])
     found = rig.rows("compare", run.id)

@@ -104,7 +104,9 @@ def test_the_shift_adds_a_form_s_offset_at_cues_and_nothing_elsewhere(create, ra
 
     before = run.model(run.jobs[1])
     plain, tokenizer = AutoModelForCausalLM.from_pretrained(before), AutoTokenizer.from_pretrained(before)
-    subjects = [fact.subject for fact in stage.world if (fact.split, fact.relation) == ("earlier", "capital")]
+    subjects = [
+        fact.subject for fact in stage.lesson.world if (fact.split, fact.relation) == ("earlier", "capital")
+    ]
 
     def mean_state(template):
         prompts = [tokenizer(template % subject, return_tensors="pt") for subject in subjects]

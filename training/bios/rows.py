@@ -38,7 +38,7 @@ class Rows:
             seed,
             general,
         )
-        self.end: int = tokenizer.token_to_id(END)
+        self.end: int = tokenizer.get_vocab()[END]
         self.mask: int | None = tokenizer.token_to_id(MASK) if masked else None
         groups = (world.of("train", "test"), stage.biographies), (world.of("celebrities"), stage.celebrities)
         self.groups = [(people, augmentation(name)) for people, name in groups if name]

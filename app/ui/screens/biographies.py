@@ -20,6 +20,10 @@ _MOST_PEOPLE = 2000  # in the list to choose from
 
 def show(scope: Scope) -> None:
     top, pairs = st.empty(), {pair.asked: pair for pair in biographies.pairs()}
+    if not pairs:
+        aside = "Start the recipe bios-smoke, which takes a minute, or bios on the Train page."
+        text.headline(top, "No biography model has learned its questions yet.", aside=aside)
+        return
     with pickers.row():
         chosen = [pairs[one] for one in model_picker.biography_models(scope, list(pairs), "bios.models", 8)]
     frame = biographies.accuracies(chosen)
