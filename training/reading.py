@@ -33,8 +33,9 @@ def read_recipe(name: str | Path, settings: Iterable[str] = ()) -> AnyRecipe:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
+        known = listing(built_in_recipes(), most=40)
         raise InputError(
-            f"There is no recipe {str(name)!r}. Give a TOML file, or one of: {listing(built_in_recipes(), most=40)}."
+            f"There is no recipe {str(name)!r}. Give a TOML file, or one of: {known}."
         ) from error
     except UnicodeError as error:
         raise InputError(f"{path} is not text in the encoding UTF-8, which TOML requires.") from error
