@@ -43,9 +43,13 @@ def view(scope: Scope, kind: Kind, **arguments: Any) -> View:
     )
 
 
+def _kind(asked: View) -> Kind:
+    return "p" if asked.analysis == "p_probe" else "q"
+
+
 def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
     """What a job has saved for this request, or the cache holds. `any_length` takes any fit's length."""
-    kind: Kind = "p" if asked.analysis == "p_probe" else "q"
+    kind = _kind(asked)
     given = asked.arguments
     wanted = vars(fitting(kind, given["variant"], given.get("updates"), given.get("rank")))
     for frame in probe_results.saved(find(asked.scope.model), asked.scope.facts.read(), kind):
@@ -57,7 +61,7 @@ def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
 
 
 def recipe(asked: View) -> ProbeRecipe:
-    kind: Kind = "p" if asked.analysis == "p_probe" else "q"
+    kind = _kind(asked)
     facts = asked.scope.facts
     probed = Probed(
         model=asked.scope.model,
@@ -70,15 +74,9 @@ def recipe(asked: View) -> ProbeRecipe:
 
 
 def latest_job(wanted: ProbeRecipe) -> Status | None:
-    same = (one for one in statuses() if one.jobs and isinstance(one.run.recipe, ProbeRecipe))
+    """A run spells its model's path out, so the model is told by the description."""
+    ignored = {"probes": {"model"}}
+    fields = wanted.model_dump(exclude=ignored)
     return next(
-        (one for one in same if one.run.recipe.description == wanted.description and _alike(one, wanted)),
-        None,
-    )
-
-
-def _alike(one: Status, wanted: ProbeRecipe) -> bool:
-    """A run spells its model's path out."""
-    return one.run.recipe.model_dump(exclude={"probes": {"model"}}) == wanted.model_dump(
-        exclude={"probes": {"model"}}
+        (one for one in statuses() if one.jobs and one.run.recipe.model_dump(exclude=ignored) == fields), None
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import streamlit as st
 
@@ -63,6 +64,25 @@ def open_in(page: str, name: str, step: int) -> None:
     """Make a run's checkpoint the model in hand, and go to a page."""
     st.session_state.update({"model": name, f"step.{name}": step, WANTED_PAGE: page})
     st.rerun(scope="app")
+
+
+def donor(
+    scope: Scope, label: str, key: str, help: str, placeholder: str, width: Any = "stretch"
+) -> str | None:
+    """Another model to take states from; at first none."""
+    others = [name for name in names() if name != scope.model]
+    picked: str | None = st.selectbox(
+        label,
+        others,
+        None,
+        key=key,
+        help=help,
+        placeholder=placeholder,
+        accept_new_options=True,
+        width=width,
+        **KEPT,
+    )
+    return picked
 
 
 def beside(scope: Scope) -> list[Scope]:

@@ -72,17 +72,8 @@ def _request(scope: Scope, controls: DeltaGenerator) -> View:
         good, bad = pickers.telling_forms(scope)
         form = pickers.form("Ask as", "steer.form", bad, facts)
         source_form = pickers.form("Restore toward", "restore.from", good, facts)
-        donor = st.selectbox(
-            "Transfer u from",
-            [name for name in model_picker.names() if name != scope.model],
-            None,
-            key="restore.donor",
-            help="Also build the fact-independent direction in another model of the same width.",
-            placeholder="no other model",
-            accept_new_options=True,
-            width=210,
-            **pickers.KEPT,
-        )
+        about = "Also build the fact-independent direction in another model of the same width."
+        donor = model_picker.donor(scope, "Transfer u from", "restore.donor", about, "no other model", 210)
         with st.popover("More", icon=":material/tune:"):
             toward = pickers.form("u points toward", "restore.toward", TOWARD, facts)
             away = pickers.form("and away from", "restore.away", AWAY, facts)

@@ -116,16 +116,8 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
 
 def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
     known = st.toggle("Only facts that the source form gets right", key="patch.known", **pickers.KEPT)
-    donor = st.selectbox(
-        "Read the states in",
-        [name for name in model_picker.names() if name != scope.model],
-        None,
-        key="patch.donor",
-        help="Another model of the same shape.",
-        placeholder="this model",
-        accept_new_options=True,
-        **pickers.KEPT,
-    )
+    about = "Another model of the same shape."
+    donor = model_picker.donor(scope, "Read the states in", "patch.donor", about, "this model")
     found = {"only_known": known, "source_model": donor}
     if "relation" in sources:
         relation = st.text_input(
