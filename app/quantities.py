@@ -1,13 +1,10 @@
 """Sizes and times as a person would say them."""
 
+from interp.errors import size
 from training.placement import Placement
 from training.plan import Plan
 
 BYTES_A_TOKEN = 5  # in a corpus: its id, and whether an answer follows
-
-
-def size(count: float) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
 
 
 def duration(seconds: float) -> str:

@@ -1,21 +1,17 @@
-"""One batch of the engine: padding, the key-value cache, and the hooks that edit and read."""
+"""The plain route: one batch in whole passes through a backend's hooks, with padding and a key-value cache."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from interp import operations
-from interp.errors import InputError
+from interp.editing import Editor, channels, point_of
 from interp.interventions import Site
 from interp.models import Model
-from interp.rows import Edit, Outcome, Row
-
-# Edits that one tensor operation can make, each with its row's place in the pass and its columns there.
-_Group: TypeAlias = list[tuple[int, Sequence[int], Edit]]
+from interp.rows import Outcome, Row
 
 
 class Batch:
@@ -30,6 +26,17 @@ class Batch:
         self.mask = (self._tensor(range(self.length)) >= self._tensor(self.pads)[:, None]).long()
         self.active = list(range(len(rows)))  # the rows that `tokens` and `mask` still hold
         self.states: dict[tuple[int, Site], Tensor] = {}
+
+    @staticmethod
+    def cost(model: Model, row: Row, before: Row | None) -> tuple[int, float, float]:
+        """As `Cone.cost`. The bytes are the cache and a copy, one block at work, the states and the logits."""
+        shape, length = model.backend.shape, len(row.tokens) + row.decode
+        cache = 3 * shape.layers * shape.heads * shape.head_width
+        block = 24 * shape.width + 4 * shape.heads * length
+        numbers = length * (cache + block + len(row.reads) * shape.width) + 3 * shape.vocabulary
+        shared = row.untouched if before and before.tokens == row.tokens else 0
+        work = len(row.tokens) - shared + row.decode // 2  # most rows stop before their last token
+        return numbers * max(4, model.backend.dtype.itemsize), work, 0
 
     def run(self) -> list[Outcome]:
         start, cache = self._shared_start()
@@ -67,11 +74,9 @@ class Batch:
         while True:
             chosen, going = logits[:, -1].argmax(-1), []
             for place, (index, token) in enumerate(zip(self.active, chosen.tolist(), strict=True)):
-                row = self.rows[index]
-                if row.decode and token not in self.model.end_tokens:
-                    decoded[index] += (token,)
-                    if len(decoded[index]) < row.decode and not (row.settled and row.settled(decoded[index])):
-                        going.append(place)
+                decoded[index], goes_on = self.rows[index].after(decoded[index], token, self.model.end_tokens)
+                if goes_on:
+                    going.append(place)
             if not going:
                 return decoded
             kept = self._tensor(going)
@@ -81,58 +86,40 @@ class Batch:
             self.tokens = torch.cat([self.tokens, chosen[:, None]], 1)[kept]
             self.mask = torch.nn.functional.pad(self.mask[kept], (0, 1), value=1)
             logits, cache = self._forward(0 if cache is None else self.tokens.shape[1] - 1, cache, read=False)
-            self._require_finite(logits)
+            self.model.require_finite(logits, self.rows)
 
     def _forward(self, start: int, cache: Any, *, read: bool) -> tuple[Tensor, Any]:
         """Run the columns from `start` on; those before it are in the cache."""
-        edits = self._edits(start)
+        editor = self._editor(start)
         reads: dict[Site, list[int]] = defaultdict(list)
         for index, row in enumerate(self.rows if read else ()):
-            for point in dict.fromkeys(map(_point, row.reads)):
+            for point in dict.fromkeys(map(point_of, row.reads)):
                 reads[point].append(index)
 
         def hook(point: Site, value: Tensor) -> Tensor:
-            if point in edits:
-                value = value.clone()  # the model may hold on to what it passed
-                for group in edits[point]:
-                    self._edit(value, group)
+            value = editor.apply(point, value)
             if point in reads:
                 self._read(point, value, reads[point], start)
             return value
 
-        hooks = {point: partial(hook, point) for point in [*edits, *reads]}
+        hooks = {point: partial(hook, point) for point in [*editor.points, *reads]}
         keep_cache = self.backend.can_cache and any(row.decode > 1 for row in self.rows)
         tokens, last = self.tokens[:, start:], max(1, *(row.masks for row in self.rows))
         return self.backend.forward(tokens, self.mask, hooks, cache, keep_cache=keep_cache, last=last)
 
-    def _edits(self, start: int) -> dict[Site, list[_Group]]:
-        """The edits that fall in this pass, by point; every row's first comes before any row's second."""
-        groups: dict[tuple[Any, ...], _Group] = defaultdict(list)
+    def _editor(self, start: int) -> Editor:
+        """With the edits that fall in this pass."""
+        editor, width = Editor(self.backend.shape.head_width), self.tokens.shape[1] - start
         for place, index in enumerate(self.active):
             offset = self.pads[index] - start
             for rank, edit in enumerate(self.rows[index].edits):
-                columns: Sequence[int] = range(max(offset, 0), self.tokens.shape[1] - start)
+                columns: Sequence[int] = range(max(offset, 0), width)
                 if edit.positions is not None:
                     if start >= self.length:
                         continue  # already in the cache
                     columns = [offset + position for position in edit.positions]
-                groups[rank, edit.site, edit.operation, id(edit.matrix)].append((place, columns, edit))
-        by_point: dict[Site, list[_Group]] = defaultdict(list)
-        for key in sorted(groups, key=lambda key: key[0]):
-            by_point[_point(key[1])].append(groups[key])
-        return by_point
-
-    def _edit(self, value: Tensor, group: _Group) -> None:
-        like = group[0][2]
-        places = self._tensor([place for place, columns, _ in group for _ in columns])
-        where = (
-            places,
-            self._tensor([c for _, columns, _ in group for c in columns]),
-            self._channels(like.site),
-        )
-        vectors = torch.cat([edit.vector.expand(len(columns), -1) for _, columns, edit in group]).to(value)
-        matrix = None if like.matrix is None else like.matrix.to(value)
-        value[where] = operations.apply(like.operation, value[where], vectors, matrix)
+                editor.add(rank, edit, [place * width + column for column in columns])
+        return editor
 
     def _read(self, point: Site, value: Tensor, indices: list[int], start: int) -> None:
         single = {i: at for i in indices if (at := self.rows[i].read_at) is not None}
@@ -146,30 +133,10 @@ class Batch:
             self.states[index, point] = self._export(state.clone())
 
     def _state(self, index: int, site: Site) -> Tensor:
-        state = self.states[index, _point(site)]
-        return state if site.head is None else state[..., self._channels(site)]
-
-    def _channels(self, site: Site) -> slice:
-        width = self.backend.shape.head_width
-        return slice(None) if site.head is None else slice(site.head * width, (site.head + 1) * width)
+        return self.states[index, point_of(site)][..., channels(site, self.backend.shape.head_width)]
 
     def _tensor(self, numbers: Sequence[Any]) -> Tensor:
         return torch.tensor(numbers, dtype=torch.long, device=self.backend.device)
 
     def _export(self, value: Tensor) -> Tensor:
-        self._require_finite(value)
-        return value.to("cpu", torch.promote_types(value.dtype, torch.float32))
-
-    def _require_finite(self, value: Tensor) -> None:
-        if not value.amax().isfinite():  # a NaN anywhere is the maximum; minus infinity masks a token
-            cures = ["Check its weights"]
-            cures += ["use a weaker intervention"] if any(row.edits for row in self.rows) else []
-            cures += ["run it in float32"] if self.backend.dtype.itemsize < 4 else []
-            raise InputError(
-                f"{self.model.name} produced NaN or infinity in {self.model.dtype}. {', or '.join(cures)}."
-            )
-
-
-def _point(site: Site) -> Site:
-    """The heads of a layer pass through one hook."""
-    return site if site.head is None else Site(site.component, site.layer)
+        return self.model.export(value, self.rows)

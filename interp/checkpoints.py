@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import difflib
 import json
-import re
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
 import xxhash
 
-from interp import trained
+from interp import added, hub, trained
 from interp.errors import InputError, listing
 from interp.facts import Facts, read_facts
 from interp.forms import Form
@@ -21,9 +21,6 @@ from interp.workspace import Workspace, shipped
 
 CARD, FACTS, EVALUATION = "recallscope.json", "facts.csv", "evaluation.csv"
 FORMAT = 1
-_WEIGHTS = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin")
-_SETTINGS = ("*config.json", "*.index.json", "tokenizer*", "*token*.json", "vocab*", "merges.txt", "*.model")
-_HUB_NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?")
 _TEXT_COLUMNS = ("subject", "relation", "form", "prompt", "answer", "output")
 _GAPS = {"pool_top1": [""], "margin": [""]}  # where an answer has no rival
 
@@ -42,10 +39,12 @@ class Card:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A Hugging Face folder under the name that the user knows it by."""
+    """A Hugging Face folder under the name that the user knows it by, with the `base` that they named."""
 
     name: str
     path: Path
+    base: str | None = None
+    allow_pickle: bool = False
 
     @property
     def card(self) -> Card | None:
@@ -91,22 +90,47 @@ class Checkpoint:
         if not settings.is_file() or (self.path / "config.json").is_file():
             return None
         try:
-            base = json.loads(settings.read_bytes()).get("base_model_name_or_path")
+            base = self.base or json.loads(settings.read_bytes()).get("base_model_name_or_path")
         except ValueError as error:
             raise InputError(f"{settings} is damaged: {error}.") from error
         if not base:
-            raise InputError(f"{settings} names no base model. Fill in its base_model_name_or_path.")
+            raise InputError(f"{settings} names no base model. Name it (--base MODEL).")
         if base.startswith("../") and (beside := self.path.parent / base[3:]).is_dir():
             return Checkpoint(beside.name, beside)
-        return find(base)
+        try:
+            return find(base, allow_pickle=self.allow_pickle)
+        except InputError as error:
+            raise InputError(f"{self.name} is an adapter, and needs its base (--base MODEL). {error}") from error
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        """A Trainer often saves the tokenizer only above its checkpoints, or not at all."""
+        for folder in (self.path, *[self.path.parent] * self.path.name.startswith("checkpoint-")):
+            if any(any(folder.glob(pattern)) for pattern in ("tokenizer.*", "vocab*", "*.model")):
+                return folder
+        if lender := self.adapter_base or (find(self.base, weights=False) if self.base else None):
+            return lender.tokenizer_folder
+        raise InputError(
+            f"{self.name} holds no tokenizer. Name the model that it was trained from (--base MODEL), or save "
+            "one there with tokenizer.save_pretrained(folder)."
+        )
+
+    @property
+    def weights(self) -> list[Path]:
+        """The files that are loaded; of an adapter, its base's too."""
+        own = _files(self.path, hub.SAFE) or _files(self.path, hub.PICKLES)
+        return own + (base.weights if (base := self.adapter_base) else [])
 
     @property
     def fingerprint(self) -> str:
         """A hash of the weights, the configuration and the tokenizer."""
-        files = sorted({file for pattern in _WEIGHTS + _SETTINGS for file in self.path.glob(pattern)})
-        parts = [f"{file.name} {_digest(file, _stamp(file))}" for file in files if file.is_file()]
+        files = _files(self.path, hub.SAFE + hub.PICKLES + hub.SETTINGS)
         if base := self.adapter_base:
-            parts.append(base.fingerprint)
+            lent = [base.fingerprint]
+        else:
+            folder = self.tokenizer_folder
+            files, lent = files + _files(folder, hub.SETTINGS) * (folder != self.path), []
+        parts = [*(f"{file.name} {_digest(file, _stamp(file))}" for file in files), *lent]
         return xxhash.xxh3_64_hexdigest("\n".join(parts).encode())
 
     def saved_evaluation(self) -> pd.DataFrame | None:
@@ -126,6 +150,10 @@ class Checkpoint:
         if all(set(each["form"]) <= fact.prompts.keys() for fact in self.facts()[:1]):
             each = each.drop(columns="prompt")
         write_text(self.path / EVALUATION, each.to_csv(index=False, float_format="%.4f"))
+
+
+def _files(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    return sorted({file for pattern in patterns for file in folder.glob(pattern) if file.is_file()})
 
 
 def _stamp(file: Path) -> tuple[int, ...]:
@@ -174,39 +202,39 @@ def catalogue() -> list[Checkpoint]:
     return shipped_models() + [Checkpoint(f"{path.parents[1].name}/{path.name}", path) for path in finished]
 
 
-def find(name: str | Path, *, allow_pickle: bool = False, weights: bool = True) -> Checkpoint:
+def find(
+    name: str | Path, *, allow_pickle: bool = False, weights: bool = True, base: str | Path | None = None
+) -> Checkpoint:
     """A model by a name from the catalogue, a folder, or a Hugging Face name, which is downloaded."""
     name, workspace = str(name).strip(), Workspace.current()
     if checkpoint := next((c for c in shipped_models() if c.name == name), None):
         return checkpoint
     workspace.permit(f"open {name!r}, only the shipped models")
-    run, _, arm = name.partition("/")
-    for folder in (workspace.folder("runs") / run / "models" / arm, Path(name).expanduser()):
+    if own := added.read(name):
+        allow_pickle, base = allow_pickle or own.allow_pickle, base or own.base
+    shown, path = _locate(own.source if own else name, allow_pickle, weights)
+    return Checkpoint(name if own else shown, path, str(base) if base else None, allow_pickle)
+
+
+def _locate(name: str, allow_pickle: bool, weights: bool) -> tuple[str, Path]:
+    (run, _, arm), given = name.partition("/"), Path(name).expanduser()
+    saves = [path for path in given.glob("checkpoint-*") if path.name[11:].isdecimal()]  # a Trainer's
+    latest = sorted(saves, key=lambda path: -int(path.name[11:]))[:1]
+    for folder in (Workspace.current().folder("runs") / run / "models" / arm, given, *latest):
         if name and any((folder / file).is_file() for file in ("config.json", "adapter_config.json")):
-            return Checkpoint(name, folder.absolute())
+            return f"{name.rstrip('/')}/{folder.name}" if folder in latest else name, folder.absolute()
     if model := trained.locate(name, CARD):
-        return Checkpoint(f"{model.parents[1].name}/{model.name}", model)
-    known = [checkpoint.name for checkpoint in catalogue()]
+        return f"{model.parents[1].name}/{model.name}", model
+    known = [*(checkpoint.name for checkpoint in catalogue()), *added.files()]
     close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
     advice = (f"Did you mean {close[0]}? " if close else "") + (
         f"Give a folder that holds a config.json, a Hugging Face name, or one of: {listing(known, most=6)}."
     )
-    if name and Path(name).expanduser().exists():
+    if name and given.exists():
         raise InputError(f"{name} is not a model's folder. {advice}")
-    if not _HUB_NAME.fullmatch(name) or any(other.startswith(f"{run}/") for other in known):
+    if not hub.NAME.fullmatch(name) or any(other.startswith(f"{run}/") for other in known):
         raise InputError(f"There is no model named {name!r}. {advice}")
     try:
-        return Checkpoint(name, _download(name, _WEIGHTS[: 3 if allow_pickle else 1] if weights else ()))
-    except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
-        raise InputError(
-            f"There is no model named {name!r} here, and Hugging Face gave none: it does not exist, is "
-            f"gated, or cannot be reached ({type(error).__name__}). {advice}"
-        ) from error
-
-
-@cache
-def _download(name: str, weights: tuple[str, ...]) -> Path:
-    from huggingface_hub import snapshot_download
-
-    patterns = [*_SETTINGS, "*.jinja", *weights]
-    return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*", "consolidated*"]))
+        return name, hub.fetch(name, weights=weights, allow_pickle=allow_pickle)
+    except hub.Unavailable as error:
+        raise hub.Unavailable(f"There is no model named {name!r} here. {error} {advice}") from error

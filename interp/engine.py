@@ -1,35 +1,53 @@
 """The one engine: it takes a whole sweep as rows, sizes the batches, and yields their outcomes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TypeVar
 
-import psutil
 import torch
 
 from interp.batch import Batch
+from interp.cone import Cone
 from interp.errors import InputError
+from interp.memory import free_bytes
 from interp.models import Model
 from interp.rows import Outcome, Row
 from interp.watching import report
 
 T = TypeVar("T")
 
-_CPU_BYTES = 2**30  # a larger batch is no faster on a CPU, and a container may be allowed less than is free
+_CPU_BYTES = 2**30  # a larger batch is no faster on a CPU
 # About a second of arithmetic: between batches, progress is shown and other threads get the model.
 _CPU_FLOPS, _GPU_FLOPS = 5e10, 2e13
+_LEAST_TOKENS = 768  # on the fast route, which holds up nobody; fewer would leave the weights' reading unshared
+_OWN_SHARE = 8  # of a batch's work, to that of a long prompt which the next batch must compute again
 
 
 def run(model: Model, rows: Sequence[Row]) -> Iterator[list[tuple[int, Outcome]]]:
     """Yield each batch's outcomes with their rows' indices. The model is held only within a batch."""
     for row in rows:
         _require_room(model, row)
-    done = 0
-    for indices in _batches(model, rows):
+    fast = bool(model.blocks) and not any(site.component == "pattern" for row in rows for site in row.reads)
+    waiting, done = _batches(model, rows, fast)[::-1], 0
+    while waiting:
+        batch = [rows[index] for index in waiting[-1]]
         report(done, len(rows))
-        with model.lock:
-            outcomes = Batch(model, [rows[index] for index in indices]).run()
-        done += len(indices)
-        yield list(zip(indices, outcomes, strict=True))
+        try:
+            if fast:
+                outcomes = Cone(model, batch, partial(_report_within, done, len(batch), len(rows))).run()
+            else:
+                with model.lock:
+                    outcomes = Batch(model, batch).run()
+        except torch.OutOfMemoryError as error:  # a GPU's; another program has taken what was free
+            if len(indices := waiting.pop()) == 1:
+                raise InputError(
+                    f"{model.device} has too little memory free for one prompt of {len(batch[0].tokens)} "
+                    "tokens. Free some, or choose bfloat16 or another device."
+                ) from error
+            waiting += [indices[len(indices) // 2 :], indices[: len(indices) // 2]]
+            continue
+        done += len(batch)
+        yield list(zip(waiting.pop(), outcomes, strict=True))
     report(done, len(rows))
 
 
@@ -41,11 +59,12 @@ def collect(model: Model, rows: Sequence[Row], keep: Callable[[int, Outcome], T]
 
 def memory_budget(device: torch.device) -> int:
     """The bytes that one batch may take."""
-    host = psutil.virtual_memory().available // 4
-    if device.type != "cuda":
-        return min(host, _CPU_BYTES)
-    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return min(host, (torch.cuda.mem_get_info(device)[0] + cached) // 2)
+    host = free_bytes() // 4
+    return min(host, free_bytes(device) // 2 if device.type == "cuda" else _CPU_BYTES)
+
+
+def _report_within(before: int, size: int, total: int, share: float) -> None:
+    report(before + min(int(share * size), size - 1), total)
 
 
 def _require_room(model: Model, row: Row) -> None:
@@ -59,37 +78,28 @@ def _require_room(model: Model, row: Row) -> None:
     model.require_embedded(row.tokens, "The prompt")
 
 
-def _batches(model: Model, rows: Sequence[Row]) -> Iterator[list[int]]:
-    """Short prompts first, and the rows of one prompt together, so that they can share its start."""
+def _batches(model: Model, rows: Sequence[Row], fast: bool) -> list[list[int]]:
+    """The rows of one prompt come together, and so do prompts that start alike or, to be padded, are as long."""
     backend = model.backend
-    budget, most_flops = memory_budget(backend.device), _CPU_FLOPS if model.device == "cpu" else _GPU_FLOPS
-    order = sorted(range(len(rows)), key=lambda i: (len(rows[i].tokens), rows[i].tokens, rows[i].untouched))
-    batch: list[int] = []
-    tokens = decode = reads = 0
+    budget = memory_budget(backend.device)
+    most = (_CPU_FLOPS if model.device == "cpu" else _GPU_FLOPS) / (2 * backend.shape.parameters)
+    route, most = (Cone, max(most, _LEAST_TOKENS)) if fast else (Batch, most)
+    order = sorted(
+        range(len(rows)),
+        key=lambda i: (rows[i].tokens,) if fast else (len(rows[i].tokens), rows[i].tokens, rows[i].untouched),
+    )
+    batches: list[list[int]] = []
+    size, work, before = 0, 0.0, None
     for index in order:
         row = rows[index]
-        if batch:
-            last = rows[batch[-1]]
-            size = _row_bytes(model, len(row.tokens) + max(decode, row.decode), max(reads, len(row.reads)))
-            if (
-                (len(batch) + 1) * size > budget
-                or 2 * backend.shape.parameters * tokens > most_flops
-                or (not backend.can_pad and len(last.tokens) != len(row.tokens))
-            ):
-                yield batch
-                batch, tokens, decode, reads = [], 0, 0, 0
-        shared = row.untouched if batch and rows[batch[-1]].tokens == row.tokens else 0
-        tokens += len(row.tokens) - shared + row.decode // 2  # most rows stop before their last token
-        decode, reads = max(decode, row.decode), max(reads, len(row.reads))
-        batch.append(index)
-    if batch:
-        yield batch
-
-
-def _row_bytes(model: Model, length: int, reads: int) -> int:
-    """An upper estimate: the cache and a copy of it, one block at work, the states read, and the logits."""
-    shape = model.backend.shape
-    cache = 3 * shape.layers * shape.heads * shape.head_width
-    block = 24 * shape.width + 4 * shape.heads * length
-    numbers = length * (cache + block + reads * shape.width) + 3 * shape.vocabulary
-    return numbers * max(4, model.backend.dtype.itemsize)
+        needed, own, shared = route.cost(model, row, before)
+        if before is None or (
+            (size + needed if fast else max(size // len(batches[-1]), needed) * (len(batches[-1]) + 1)) > budget
+            or work > (max(most, _OWN_SHARE * len(row.tokens)) if fast and not shared else most)
+            or not (fast or backend.can_pad or len(before.tokens) == len(row.tokens))
+        ):
+            batches.append([])
+            size, work, (needed, own, shared) = 0, 0.0, route.cost(model, row, None)
+        batches[-1].append(index)
+        size, work, before = size + needed, work + own + shared, row
+    return batches

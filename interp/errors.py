@@ -16,6 +16,11 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(texts[:most]) + more
 
 
+def size(count: float) -> str:
+    """Of so many bytes."""
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{max(count / 1e6, 1):.0f} MB"
+
+
 def require_choice(what: str, value: object, choices: Iterable[object]) -> None:
     if value not in (allowed := list(choices)):
         raise InputError(f"Unknown {what} {value!r}. Choose from: {listing(allowed, most=20)}.")

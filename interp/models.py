@@ -1,53 +1,75 @@
-"""A loaded model: a checkpoint in TransformerLens hooks, with its tokenizer and its fingerprint."""
+"""A loaded model: a network in a backend's hooks, with its tokenizer and its fingerprint."""
 
 import copy
+import tempfile
 import threading
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import get_args
+from shutil import rmtree
+from typing import Any, Literal, TypeAlias, get_args
 
-from interp.backend import LensBackend
+import torch
+from torch import Tensor
+
+from interp import cone, memory, pretrained
+from interp.backend import Backend
 from interp.checkpoints import Checkpoint, find
 from interp.errors import InputError, gist, require_choice
 from interp.facts import Facts
 from interp.interventions import Component, Site
-from interp.pretrained import pick_device, read_network, read_tokenizer
+from interp.lens_backend import LensBackend
+from interp.rows import Row
 from interp.tokenizer import Prompt, Tokenizer
 
-# transformers switches torch's process-wide default dtype while it builds a model.
-_LOADING = threading.Lock()
+BackendName: TypeAlias = Literal["transformer-lens", "nnsight"]
 
 
 class Model:
-    """Made by `load`. One model may serve many threads."""
+    """Made by `load`. One model may serve many threads. `notes` go with each of its results."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str | None, dtype: str, allow_pickle: bool) -> None:
-        self.checkpoint, self.name, self.dtype = checkpoint, checkpoint.name, dtype
-        self.fingerprint = checkpoint.fingerprint
-        self.device = str(pick_device(device))
-        self.lock = threading.Lock()
-        with _LOADING:
-            network = read_network(checkpoint, dtype, allow_pickle=allow_pickle, attn_implementation="eager")
-            pretrained, causal = read_tokenizer(checkpoint), getattr(network.config, "is_causal", True)
-            self.mask_token: int | None = None if causal else pretrained.mask_token_id
-            if not causal and self.mask_token is None:
-                raise InputError(
-                    f"{self.name} is not causal (is_causal is false in its config.json), and has no mask "
-                    "token to be asked with. Choose a causal language model."
-                )
-            ends = network.generation_config.eos_token_id
-            ends = [*(ends if isinstance(ends, list) else [ends]), pretrained.eos_token_id]
-            folder = str((checkpoint.adapter_base or checkpoint).path)
-            try:
-                self.backend = LensBackend(folder, network.to(self.device), copy.deepcopy(pretrained))
-            except (ValueError, AttributeError, KeyError, NotImplementedError, AssertionError) as error:
-                raise InputError(
-                    f"TransformerLens cannot hook {self.name}, a {type(network).__name__}: {gist(error)}"
-                ) from error
-        self.tokenizer = Tokenizer(pretrained)
+    def __init__(
+        self, checkpoint: Checkpoint, fingerprint: str, network: Any, tokenizer: Any, backend: str, fast: bool
+    ) -> None:
+        self.checkpoint, self.name, self.fingerprint = checkpoint, checkpoint.name, fingerprint
+        self.dtype, self.device = str(network.dtype).removeprefix("torch."), str(network.device)
+        self.lock, self.notes = threading.Lock(), list[str]()
+        causal = getattr(network.config, "is_causal", True)
+        self.mask_token: int | None = None if causal else tokenizer.mask_token_id
+        if not causal and self.mask_token is None:
+            raise InputError(
+                f"{self.name} is not causal (is_causal is false in its config.json), and has no mask "
+                "token to be asked with. Choose a causal language model."
+            )
+        self.backend = self._hooked(network, tokenizer, backend)
+        covered = fast and isinstance(self.backend, LensBackend) and cone.covers(network.config)
+        self.blocks = cone.Blocks(network) if covered else None
+        self.tokenizer = Tokenizer(tokenizer)
+        ends = network.generation_config.eos_token_id
+        ends = [*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id]
         self.end_tokens = frozenset(token for token in ends if token is not None)
         shape = self.backend.shape
         self.layers, self.heads, self.width = shape.layers, shape.heads, shape.width
+
+    def _hooked(self, network: Any, tokenizer: Any, wanted: str) -> Backend:
+        config, checkpoint = network.config, self.checkpoint
+        if wanted == LensBackend.name:
+            lens = LensBackend((checkpoint.adapter_base or checkpoint).path, network, tokenizer)
+            unbiased = config.model_type == "gpt_neox" and not config.attention_bias
+            try:
+                if unbiased or config.model_type not in cone.FAMILIES:  # the others are known to work
+                    lens.boot()
+            except Exception as error:  # its adapters raise whatever an unknown module makes them raise
+                self.notes.append(
+                    f"{self.name} runs on nnsight, since TransformerLens cannot hook this "
+                    f"{type(network).__name__} ({gist(error)[:100].rstrip('.')})."
+                )
+            else:
+                return lens
+        with pretrained.BUILDING:
+            from interp.nnsight_backend import NnsightBackend
+
+        return NnsightBackend(network)
 
     def __repr__(self) -> str:
         return f"<Model {self.name}: {self.layers} layers of width {self.width}, {self.dtype}, {self.device}>"
@@ -113,12 +135,62 @@ class Model:
         """At layer 0 a patch of the stream swaps a token, and at the last it copies the source's output."""
         return site.component == "residual" and site.layer in (0, self.layers)
 
+    def export(self, value: Tensor, rows: Sequence[Row]) -> Tensor:
+        """On the CPU, in float32 or wider."""
+        self.require_finite(value, rows)
+        return value.to("cpu", torch.promote_types(value.dtype, torch.float32))
+
+    def require_finite(self, value: Tensor, rows: Sequence[Row]) -> None:
+        if not value.amax().isfinite():  # a NaN anywhere is the maximum; minus infinity masks a token
+            cures = ["Check its weights"]
+            cures += ["use a weaker intervention"] if any(row.edits for row in rows) else []
+            cures += ["run it in float32"] if self.backend.dtype.itemsize < 4 else []
+            raise InputError(f"{self.name} produced NaN or infinity in {self.dtype}. {', or '.join(cures)}.")
+
 
 def load(
-    name: str | Path, *, device: str | None = None, dtype: str = "float32", allow_pickle: bool = False
+    name: str | Path | torch.nn.Module,
+    *,
+    tokenizer: Any = None,
+    base: str | Path | None = None,
+    device: str | None = None,
+    dtype: str = "float32",
+    backend: BackendName = "transformer-lens",
+    allow_pickle: bool = False,
+    fast: bool = True,
 ) -> Model:
-    """Load a shipped or trained model by name, a folder, or a model from Hugging Face.
+    """Load a model: by its name here, from a folder, or from Hugging Face as NAME or NAME@REVISION.
 
-    It runs in float32 whatever its file holds, and on a GPU when there is one, unless told otherwise.
+    A transformers or PEFT model in memory will do too, with its `tokenizer`; it is copied, and left as it is.
+    `base` stands in for the base that an adapter names, and lends its tokenizer to a folder without one.
+
+    It runs in float32 whatever its file holds, and on a GPU when there is one, unless told otherwise. What
+    TransformerLens cannot hook runs on nnsight. `fast=False` makes every pass a whole one through the hooks.
     """
-    return Model(find(name, allow_pickle=allow_pickle), device, dtype, allow_pickle)
+    require_choice("backend", backend, get_args(BackendName))
+    require_choice("precision", dtype, pretrained.DTYPES)
+    place = pretrained.pick_device(device)
+    if isinstance(name, torch.nn.Module):
+        return _adopt(name, tokenizer, place, dtype, backend, fast)
+    checkpoint = find(name, allow_pickle=allow_pickle, base=base)
+    memory.require_room(checkpoint.name, memory.parameters(checkpoint.weights), dtype, place)
+    fingerprint = checkpoint.fingerprint
+    with pretrained.BUILDING:
+        network = pretrained.read_network(checkpoint, dtype, attn_implementation="eager").to(place)
+        own = pretrained.read_tokenizer(checkpoint) if tokenizer is None else copy.deepcopy(tokenizer)
+    fingerprint += "" if tokenizer is None else pretrained.digest({}, own)
+    return Model(checkpoint, fingerprint, network.requires_grad_(False), own, backend, fast)
+
+
+def _adopt(given: Any, tokenizer: Any, device: torch.device, dtype: str, backend: str, fast: bool) -> Model:
+    if tokenizer is None or not hasattr(given, "generate"):
+        raise InputError("Give a causal language model of transformers with its tokenizer: tokenizer=...")
+    name = getattr(given, "name_or_path", "") or type(given).__name__
+    memory.require_room(name, sum(weight.numel() for weight in given.parameters()), dtype, device)
+    network, folder = pretrained.copy_network(given, dtype).to(device), Path(tempfile.mkdtemp())
+    network.config.save_pretrained(folder)  # where TransformerLens looks for it
+    fingerprint = pretrained.digest(network.state_dict(), tokenizer, network.config.to_json_string())
+    checkpoint = Checkpoint(f"{name} (in memory)", folder)
+    model = Model(checkpoint, fingerprint, network, copy.deepcopy(tokenizer), backend, fast)
+    weakref.finalize(model, rmtree, folder, True)
+    return model

@@ -1,14 +1,22 @@
 """Reading a Hugging Face folder safely: every weight accounted for, and none of its code run."""
 
+import json
+import threading
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 import transformers
+import xxhash
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from interp import hub
+from interp.anatomy import twin
 from interp.checkpoints import Checkpoint
 from interp.errors import InputError, gist, listing, require_choice
 
+# transformers switches torch's process-wide default dtype while it builds a model.
+BUILDING = threading.Lock()
 DTYPES = {
     "float32": torch.float32,
     "bfloat16": torch.bfloat16,
@@ -30,31 +38,26 @@ def pick_device(device: str | None) -> torch.device:
 
 
 def read_tokenizer(checkpoint: Checkpoint) -> Any:
-    if not any(any(checkpoint.path.glob(pattern)) for pattern in ("tokenizer.*", "vocab*", "*.model")):
-        if base := checkpoint.adapter_base:
-            return read_tokenizer(base)
-        raise InputError(
-            f"{checkpoint.name} holds no tokenizer. Save it there with tokenizer.save_pretrained(folder)."
-        )
+    folder = checkpoint.tokenizer_folder
     try:
-        return AutoTokenizer.from_pretrained(checkpoint.path, trust_remote_code=False)
+        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     except Exception as error:  # a damaged file raises whatever its parser does
         raise InputError(f"The tokenizer of {checkpoint.name} does not load: {gist(error)}") from error
 
 
-def read_network(checkpoint: Checkpoint, dtype: str, *, allow_pickle: bool = False, **options: Any) -> Any:
+def read_network(checkpoint: Checkpoint, dtype: str, **options: Any) -> Any:
     """The transformers model, with a LoRA adapter merged in."""
     require_choice("precision", dtype, DTYPES)
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()  # its report on the weights is acted on below
     safe = any(checkpoint.path.glob("*.safetensors"))
-    if not safe and not allow_pickle:
-        raise InputError(
-            f"{checkpoint.name} holds no weights in safetensors. If they are in a pickle "
-            "(pytorch_model.bin) that you trust, pass --allow-pickle."
-        )
+    if not (safe or any(checkpoint.path.glob("*model*.bin"))):
+        raise InputError(f"{checkpoint.name} holds no weights. Save the model there with save_pretrained.")
+    if not (safe or checkpoint.allow_pickle):
+        raise hub.pickle_refusal(checkpoint.name)
     if base := checkpoint.adapter_base:
-        return _merge(read_network(base, dtype, allow_pickle=allow_pickle, **options), checkpoint)
+        return _merge(read_network(base, dtype, **options), checkpoint)
+    _require_plain(checkpoint)
     try:
         network, report = AutoModelForCausalLM.from_pretrained(
             checkpoint.path,
@@ -78,6 +81,36 @@ def read_network(checkpoint: Checkpoint, dtype: str, *, allow_pickle: bool = Fal
         [key for key in report["unexpected_keys"] if key.startswith(body) and key.endswith(".weight")],
     )
     return network.eval()
+
+
+def copy_network(given: Any, dtype: str) -> Any:
+    """A frozen copy of a model in memory, out of its wrappers, and with its adapter merged in."""
+    network = twin(getattr(given, "_orig_mod", given), own_weights=True)
+    for weight in network.parameters():  # not its buffers: rotary frequencies stay in float32
+        weight.data = weight.data.to(DTYPES[dtype]) if weight.is_floating_point() else weight.data
+    network = network.merge_and_unload() if hasattr(network, "merge_and_unload") else network
+    network.set_attn_implementation("eager")
+    return network.eval().requires_grad_(False)
+
+
+def digest(weights: Mapping[str, torch.Tensor], tokenizer: Any, settings: str = "") -> str:
+    """A fingerprint of what has no files."""
+    found = xxhash.xxh3_64(json.dumps([settings, sorted(tokenizer.get_vocab().items())]).encode())
+    for weight in weights.values():
+        found.update(weight.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+    return found.hexdigest()
+
+
+def _require_plain(checkpoint: Checkpoint) -> None:
+    try:
+        config = json.loads((checkpoint.path / "config.json").read_bytes())
+    except ValueError as error:
+        raise InputError(f"The config.json of {checkpoint.name} is damaged: {error}.") from error
+    if "auto_map" in config and config.get("model_type") not in transformers.CONFIG_MAPPING:
+        raise InputError(
+            f"{checkpoint.name} needs code of its own (trust_remote_code), which recallscope never runs. In a "
+            "notebook you can load it yourself, and pass it to interp.load with its tokenizer."
+        )
 
 
 def _merge(network: Any, adapter: Checkpoint) -> Any:

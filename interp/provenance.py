@@ -31,6 +31,6 @@ def stamp(
         "device": model.device,
         "backend": model.backend.name,
         "interventions": [str(one) for one in interventions],
-        "notes": list(dict.fromkeys([*notes, *leaks, *borrowed])),
+        "notes": list(dict.fromkeys([*notes, *leaks, *borrowed, *model.notes])),
     }
     return frame

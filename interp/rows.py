@@ -1,6 +1,6 @@
 """What the engine is asked, and what it answers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +31,14 @@ class Row:
     decode: int = 0  # the most tokens to decode, greedily
     settled: Callable[[tuple[int, ...]], bool] | None = None  # ends decoding early
     masks: int = 0  # for a masked model: so many last tokens are masks, and are filled in place of decoding
+    scored: bool = True  # else only its states are wanted, and its logits may be left empty
+
+    def after(self, decoded: tuple[int, ...], token: int, ends: Container[int]) -> tuple[tuple[int, ...], bool]:
+        """What is decoded once this token has been chosen, and whether decoding goes on."""
+        if not self.decode or token in ends:
+            return decoded, False
+        decoded += (token,)
+        return decoded, len(decoded) < self.decode and not (self.settled and self.settled(decoded))
 
     @cached_property
     def untouched(self) -> int:

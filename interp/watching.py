@@ -17,6 +17,10 @@ def progress(callback: Callable[[int, int], None]) -> Iterator[None]:
         _watcher.reset(token)
 
 
+def is_watched() -> bool:
+    return _watcher.get() is not None
+
+
 def report(done: int, total: int) -> None:
     if callback := _watcher.get():
         callback(done, total)

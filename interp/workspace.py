@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import platformdirs
 
@@ -11,6 +11,10 @@ from interp.errors import InputError
 
 WORKSPACE_VARIABLE = "RECALLSCOPE_WORKSPACE"
 READ_ONLY_VARIABLE = "RECALLSCOPE_READ_ONLY"
+
+Kind: TypeAlias = Literal[
+    "runs", "models", "facts", "forms", "directions", "recipes", "samples", "cache", "slots"
+]
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,7 @@ class Workspace:
         root = os.environ.get(WORKSPACE_VARIABLE) or platformdirs.user_data_dir("recallscope")
         return cls(Path(root).expanduser().absolute(), os.environ.get(READ_ONLY_VARIABLE) == "1")
 
-    def folder(
-        self, kind: Literal["runs", "facts", "directions", "recipes", "samples", "cache", "slots"]
-    ) -> Path:
+    def folder(self, kind: Kind) -> Path:
         return self.root / kind
 
     def permit(self, action: str) -> None:

@@ -8,6 +8,7 @@ import torch
 from tokenizers import Tokenizer
 from transformers import AutoConfig, AutoModelForCausalLM, GPTNeoXConfig, PreTrainedTokenizerFast
 
+from interp.anatomy import blocks_path
 from interp.checkpoints import Checkpoint, find
 from interp.pretrained import DTYPES, read_network, read_tokenizer
 from training.loop import weights_of
@@ -73,5 +74,5 @@ def save_whole(network: Any, tokenizer: Any, folder: Path, dtype: str, step: int
 
 
 def blocks(network: Any) -> torch.nn.ModuleList:
-    count = network.config.get_text_config().num_hidden_layers
-    return next(m for m in network.modules() if isinstance(m, torch.nn.ModuleList) and len(m) == count)
+    found: torch.nn.ModuleList = network.get_submodule(blocks_path(network))
+    return found

@@ -13,6 +13,7 @@ from typer import Option
 
 from app.cli.options import Json, WorkspaceOption
 from app.cli.output import complain, errors, progress_bar, say, show
+from interp.errors import size
 
 if TYPE_CHECKING:
     from training.runs import Run
@@ -77,13 +78,13 @@ def train(
     placement = Placement.of(executor=executor, device=device, threads=threads, **cluster)
     needs = plan(checked)
     if dry_run:
-        rows = [asdict(step) | {"disk": quantities.size(step.disk_bytes)} for step in needs.steps]
+        rows = [asdict(step) | {"disk": size(step.disk_bytes)} for step in needs.steps]
         show(rows, json, hidden=["disk_bytes", "state_bytes"])
         say(quantities.cost(needs))
         return
     run = control.start(checked, placement)
     if (free := shutil.disk_usage(run.path).free) < needs.disk_bytes:
-        needed, left = quantities.size(needs.disk_bytes), quantities.size(free)
+        needed, left = size(needs.disk_bytes), size(free)
         say(f"Note: the run needs about {needed}, and {left} are free.")
     ended = None if detach else _follow(run)
     show([{"id": run.id, "path": str(run.path)}], json)

@@ -11,6 +11,7 @@ from app import quantities, shelf
 from app.ui import cards, pickers, text
 from app.ui.pickers import KEPT
 from interp.workspace import Workspace
+from interp.errors import size
 from training import control
 from training.placement import Placement, likely_accelerator
 from training.plan import Plan, plan
@@ -65,7 +66,7 @@ def show() -> None:
     root = Workspace.current().root
     free = shutil.disk_usage(next(folder for folder in (root, *root.parents) if folder.exists())).free
     if free < needs.disk_bytes:
-        st.warning(f"Only {quantities.size(free)} are free.")
+        st.warning(f"Only {size(free)} are free.")
     if st.button("Start", type="primary", icon=":material/play_arrow:", width="stretch"):
         _start(recipe, placement)
 
