@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-import psutil
-
 import interp
-from interp.checkpoints import find
+from interp.checkpoints import Checkpoint
+from interp.memory import BYTES, free_bytes, parameters
 
 if TYPE_CHECKING:
     from interp.models import Model
 
-_MOST_MODELS, _MEMORY_SHARE = 8, 0.3
+_MOST_MODELS = 8
+_HEADROOM, _SPARE = 1.5, 2**30  # for what loading and TransformerLens copy; and bytes for a batch
 _models: dict[tuple[Any, ...], Model] = {}  # the one used last comes last
 _importing, _loading, _listing = threading.Lock(), threading.Lock(), threading.Lock()
 
@@ -28,28 +29,38 @@ def function(name: str) -> Callable[..., Any]:
     return found
 
 
-def model(name: str, device: str | None, dtype: str, allow_pickle: bool) -> Model:
-    key = (name, find(name, allow_pickle=allow_pickle).fingerprint, device, dtype)
+def model(
+    checkpoint: Checkpoint, device: str | None, dtype: str, backend: str, keep: Sequence[Checkpoint] = ()
+) -> Model:
+    """To make room, those that were used longest ago go first; but none to `keep`."""
+    key = checkpoint, checkpoint.fingerprint, device, dtype, backend
     if (found := _models.get(key)) is None:
         with _loading:
-            load = function("load")
-            found = _models.get(key) or load(name, device=device, dtype=dtype, allow_pickle=allow_pickle)
-            _keep(key, found)
-    _keep(key, found)
+            if (found := _models.get(key)) is None:
+                load = function("load")
+                _make_room(parameters(checkpoint.weights) * BYTES[dtype], device, keep)
+                options = {
+                    "base": checkpoint.base,
+                    "allow_pickle": checkpoint.allow_pickle,
+                    "backend": backend,
+                }
+                found = _models[key] = load(checkpoint.name, device=device, dtype=dtype, **options)
+    with _listing:
+        _models.pop(key, None)
+        _models[key] = found
     return found
 
 
-def _keep(key: tuple[Any, ...], used: Model) -> None:
-    with _listing:
-        _models.pop(key, None)
-        _models[key] = used
-        room = _MEMORY_SHARE * psutil.virtual_memory().total
-        while len(_models) > _MOST_MODELS or (len(_models) > 2 and sum(map(_bytes, _models.values())) > room):
-            del _models[next(iter(_models))]
+def _make_room(needed: int, device: str | None, keep: Sequence[Checkpoint]) -> None:
+    from interp.pretrained import pick_device
 
-
-def _bytes(one: Model) -> int:
-    return one.backend.shape.parameters * one.backend.dtype.itemsize
+    place = pick_device(device)
+    for key in [key for key in list(_models) if key[0] not in keep]:
+        if len(_models) < _MOST_MODELS and _HEADROOM * needed + _SPARE < min(free_bytes(), free_bytes(place)):
+            break
+        with _listing:
+            _models.pop(key, None)
+        gc.collect()
 
 
 def is_warm() -> bool:

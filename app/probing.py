@@ -8,9 +8,8 @@ import pandas as pd
 from app import results
 from app.views import FactSet, Scope, View
 from interp import probe_results
-from interp.checkpoints import find
 from interp.errors import InputError
-from interp.facts import EVERY_SPLIT, Facts
+from interp.facts import Facts
 from interp.probe_settings import Kind, Variant, fitting, suited
 from training.probe_recipe import Probed, ProbeRecipe
 from training.status import Status, statuses
@@ -18,12 +17,7 @@ from training.status import Status, statuses
 
 def facts_for(scope: Scope) -> FactSet:
     """A model's own facts are probed in every relation unless one is named, and with both their halves."""
-    chosen = scope.facts
-    if chosen.file:
-        return chosen
-    card = find(chosen.model).card
-    split = chosen.split or (EVERY_SPLIT if card and card.split == "test" else None)
-    return chosen.but(split=split, every_relation=not chosen.relation)
+    return scope.facts if scope.facts.file else scope.facts.but(probed=True)
 
 
 def usual_variant(facts: Facts) -> Variant:
@@ -52,7 +46,7 @@ def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
     kind = _kind(asked)
     given = asked.arguments
     wanted = vars(fitting(kind, given["variant"], given.get("updates"), given.get("rank")))
-    for frame in probe_results.saved(find(asked.scope.model), asked.scope.facts.read(), kind):
+    for frame in probe_results.saved(asked.scope.checkpoint(), asked.scope.facts.read(), kind):
         made = frame.attrs
         exact = (made["fitting"], made["seed"], made["dtype"]) == (wanted, given["seed"], asked.scope.dtype)
         if made["variant"] == given["variant"] and (exact or any_length):

@@ -12,12 +12,11 @@ import xxhash
 
 import interp
 from app import views
-from app.views import View
-from interp.checkpoints import find
+from app.views import Scope, View
 from interp.errors import InputError
 from interp.scoring import by_form
 from interp.storage import read_record, write_text
-from interp.workspace import Workspace
+from interp.workspace import Workspace, shipped
 
 FORMAT = 1
 MOST_BYTES, _MOST_IN_MEMORY = 256 * 2**20, 128
@@ -27,7 +26,7 @@ _lock = threading.Lock()
 
 def key(view: View) -> str:
     """Changes with anything that could change the numbers."""
-    checkpoints = [find(name, allow_pickle=view.scope.allow_pickle) for name in view.models]
+    checkpoints = [view.scope.checkpoint(name) for name in view.models]
     facts, world = view.facts, checkpoints[0].world  # a patch draws other relations from the model's world
     parts = [view.model_dump_json(), _code(), *(one.digest for one in (facts, world) if one)]
     return xxhash.xxh3_128_hexdigest("\n".join([*parts, *(one.fingerprint for one in checkpoints)]).encode())
@@ -61,8 +60,8 @@ def known(name: str) -> pd.DataFrame | None:
 def stand_in(view: View) -> pd.DataFrame | None:
     """For an evaluation that has not been computed, what the model's run saved about the same question."""
     scope, forms = view.scope, view.arguments["forms"]
-    checkpoint = find(scope.model)
-    plain = (scope.interventions, scope.dtype, view.arguments["match"]) == ((), "float32", "word")
+    checkpoint, usual = scope.checkpoint(), Scope(model=scope.model, facts=scope.facts, device=scope.device)
+    plain = scope == usual and view.arguments["match"] == "auto"
     if not (plain and checkpoint.card) or view.facts != checkpoint.facts() or known(key(view)) is not None:
         return None
     if (saved := checkpoint.saved_evaluation()) is None or not set(forms) <= set(saved["form"]):
@@ -101,8 +100,11 @@ def _path(name: str) -> Path:
 @cache
 def _code() -> str:
     digest = xxhash.xxh3_128(
-        " ".join(map(version, ("torch", "transformers", "transformer-lens", "scikit-learn"))).encode()
+        " ".join(
+            map(version, ("torch", "transformers", "transformer-lens", "nnsight", "scikit-learn"))
+        ).encode()
     )
-    for file in [*sorted(Path(interp.__file__).parent.glob("*.py")), Path(views.__file__)]:
+    texts = [shipped("assets") / name for name in ("capitals.csv", "held-out.txt")]
+    for file in [*sorted(Path(interp.__file__).parent.glob("*.py")), Path(views.__file__), *texts]:
         digest.update(file.read_bytes())
     return digest.hexdigest()

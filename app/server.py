@@ -45,6 +45,7 @@ def serve(host: str, port: int | None, *, read_only: bool, browser: bool) -> Non
         "server.address": host,
         "server.port": port,
         "server.allowedHosts": ["localhost", "127.0.0.1", "::1", host] if local else [],
+        "server.maxUploadSize": 200,
         "server.headless": True,
         "server.fileWatcherType": "none",  # it trips over torch's modules
         "browser.gatherUsageStats": False,

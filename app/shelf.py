@@ -1,19 +1,23 @@
-"""The facts, directions and recipes that a user keeps in the workspace. Nothing here overwrites anything."""
+"""The models, facts, forms, directions and recipes that a user keeps in the workspace. Adding one overwrites nothing."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import asdict
 from itertools import count
 from pathlib import Path
-from typing import Literal
 
+from interp import added
+from interp.checkpoints import FACTS, catalogue, find
 from interp.directions import Direction
 from interp.errors import InputError, listing
-from interp.facts import Facts, read_facts
-from interp.storage import atomic, read_record, write_record, write_text
-from interp.workspace import Workspace
+from interp.fact_set import ABOUT
+from interp.facts import Facts, read_kept
+from interp.forms import CHAT, FORMS, Form
+from interp.storage import DRAFT, atomic, discard, read_record, write_record, write_text
+from interp.workspace import Kind, Workspace
 
 FORMAT = 1
-_TABLE, _RECORD = "facts.csv", "about.json"
+_TABLE, _RECORD = FACTS, ABOUT
 
 
 def fact_files() -> dict[str, Path]:
@@ -32,12 +36,83 @@ def keep_facts(facts: Facts, file_name: str) -> str:
     for name in _names(Path(file_name).stem):
         if not (folder := workspace.folder("facts") / name).exists():
             with atomic(folder) as draft:
-                write_record(draft / _RECORD, {"from": file_name}, FORMAT)
+                write_record(draft / _RECORD, {"from": file_name, "notes": facts.notes}, FORMAT)
                 facts.to_frame().to_csv(draft / _TABLE, index=False)
             break
-        if (folder / _TABLE).is_file() and read_facts(folder / _TABLE).digest == facts.digest:
+        if (folder / _TABLE).is_file() and read_kept(folder / _TABLE).digest == facts.digest:
             break
     return name
+
+
+def fact_notes(name: str) -> list[str]:
+    """On how their file was read."""
+    return list(read_record(fact_files()[name].with_name(_RECORD), FORMAT).get("notes", ()))
+
+
+def keep_training_file(data: bytes, file_name: str) -> Path:
+    """Under its own suffix, by which it is read."""
+    workspace = Workspace.current()
+    workspace.permit("add a training file")
+    suffix = re.sub(r"[^\w.]", "", Path(file_name).suffix)
+    paths = (workspace.folder("taught") / f"{name}{suffix}" for name in _names(Path(file_name).stem))
+    with atomic(path := next(one for one in paths if not one.exists() or one.read_bytes() == data)) as draft:
+        draft.write_bytes(data)
+    return path
+
+
+def training_files() -> dict[str, Path]:
+    return {file.name: file for file in _listed("taught", "[!.]*")}
+
+
+def forms() -> dict[str, Form]:
+    found = {}
+    for file in _listed("forms", "[!.]*.json"):
+        try:
+            found[file.stem] = Form(**read_record(file, FORMAT) | {"name": file.stem})
+        except TypeError as error:
+            raise InputError(f"{file} is damaged: {error}.") from error
+    return found
+
+
+def keep_form(form: Form, *, over: str | None = None) -> str:
+    """Returns the name that it is kept under. `over` names the kept form that this is an edit of."""
+    workspace = Workspace.current()
+    workspace.permit("save a form")
+    taken = {*FORMS, *forms(), CHAT} - {over}
+    name = next(name for name in _names(form.name) if name not in taken)
+    record = {key: value for key, value in asdict(form).items() if key != "name"}
+    write_record(workspace.folder("forms") / f"{name}.json", record, FORMAT)
+    if over and over != name:
+        remove("forms", over)
+    return name
+
+
+def keep_model(model: added.Added, wanted: str) -> str:
+    """Returns the name that it is known by from now on. Its files are found first, and stay where they are."""
+    workspace = Workspace.current()
+    workspace.permit("add a model")
+    found = find(model.source, allow_pickle=model.allow_pickle, base=model.base)
+    if not found.fingerprint or not found.weights:
+        raise InputError(f"{model.source} holds no weights. Save the model there with save_pretrained.")
+    taken = {*added.files(), *(one.name.partition("/")[0] for one in catalogue())}
+    name = next(name for name in _names(wanted) if name not in taken)
+    source, base = (
+        str(Path(one).expanduser().absolute()) if one and Path(one).expanduser().is_dir() else one
+        for one in (model.source, model.base)
+    )
+    added.Added(source or model.source, base, model.allow_pickle).save(
+        workspace.folder("models") / f"{name}.json"
+    )
+    return name
+
+
+def remove(kind: Kind, name: str) -> None:
+    """Of a model, only the name goes."""
+    workspace = Workspace.current()
+    workspace.permit(f"remove {kind}")
+    for path in _listed(kind, "[!.]*"):
+        if name == (path.name if path.is_dir() else path.stem):
+            discard(path.rename(path.with_name(DRAFT + path.name)))
 
 
 def direction_files() -> dict[str, Path]:
@@ -76,7 +151,7 @@ def keep_recipe(toml: str, wanted: str) -> Path:
     return path
 
 
-def _listed(kind: Literal["facts", "directions", "recipes"], pattern: str) -> list[Path]:
+def _listed(kind: Kind, pattern: str) -> list[Path]:
     workspace = Workspace.current()
     return [] if workspace.read_only else sorted(workspace.folder(kind).glob(pattern))
 

@@ -2,32 +2,30 @@
 
 from __future__ import annotations
 
-import random
-from dataclasses import asdict
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, Literal, Self, TypeAlias, cast
+from dataclasses import asdict, replace
+from typing import Any, Literal, TypeAlias, cast
 
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
 
 from app import loaded
-from interp.checkpoints import find
+from interp.checkpoints import Checkpoint, find
 from interp.directions import Direction
-from interp.facts import Facts, read_facts
+from interp.fact_set import FactSet as FactSet
+from interp.fact_set import Value
+from interp.facts import Facts
+from interp.forms import CHAT, Chat, Form, as_form, default_forms, usual_form
 from interp.interventions import Intervention
 from interp.pairs import Pair
 from interp.scoring import Match
-from interp.workspace import Workspace, shipped
 
 # Each is the name of a function of `interp`.
 Analysis: TypeAlias = Literal[
     "evaluate", "patch", "steer", "direction", "similarity", "probe",
     "restore", "affine_map", "form_matrix", "state_map", "cka", "shared_suffix", "p_probe", "q_probe",
-    "patch_pairs", "inspect_cell", "align", "complete", "logit_lens",
+    "patch_pairs", "inspect_cell", "align", "complete", "logit_lens", "trace", "diagnose", "repair",
 ]  # fmt: skip
-_SCORED = ("evaluate", "patch", "steer", "restore", "shared_suffix")
-_AS_IT_IS = ("p_probe", "q_probe")  # take no interventions
+_SCORED = ("evaluate", "patch", "steer", "restore", "shared_suffix", "trace", "diagnose")
+_AS_IT_IS = ("p_probe", "q_probe", "diagnose", "repair")  # take no interventions
 _OVER_FACTS = (
     *_SCORED,
     "direction",
@@ -39,64 +37,38 @@ _OVER_FACTS = (
     "cka",
     *_AS_IT_IS,
 )
+_FORM_ARGUMENTS = ("form", "source_form", "other_form", "taught", "toward", "away")
+_FORMS_ARGUMENTS = ("forms", "test_forms")
 
 
-class _Value(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", ser_json_inf_nan="constants")
+class Scope(Value):
+    """What follows a user from page to page. `forms` are the user's own, and `chat` wraps every form.
 
-    def but(self, **changes: Any) -> Self:
-        return self.model_copy(update=changes)
-
-
-class FactSet(_Value):
-    """The facts of a `file`, or else those that came with `model`. `most` keeps a seeded sample."""
-
-    model: str = ""
-    file: str = ""
-    encoding: str = "utf-8"
-    relation: str | None = None
-    split: str | None = None
-    most: int | None = None
-    every_relation: bool = False  # of the model's, and not only the one that it is tested on
-
-    def read(self) -> Facts:
-        if self.file:
-            facts = self.everything().where(relation=self.relation, split=self.split)
-        elif self.every_relation:
-            card = find(self.model).card
-            facts = self.everything().where(split=self.split or (card.split if card else None))
-        else:
-            facts = find(self.model).facts(self.relation, self.split)
-        if self.most and self.most < len(facts):
-            drawn = random.Random(0).sample(range(len(facts)), len(facts))[: self.most]
-            return Facts(facts[index] for index in sorted(drawn))
-        return facts
-
-    def everything(self) -> Facts:
-        """Of every relation and split."""
-        if not self.file:
-            return (checkpoint := find(self.model)).world or checkpoint.facts()
-        path = Path(self.file).expanduser()
-        if path.parent != shipped("assets"):
-            Workspace.current().permit("read facts from a file")
-        return _read(path, self.encoding, path.stat().st_ctime_ns if path.exists() else 0)
-
-
-@lru_cache(maxsize=8)
-def _read(path: Path, encoding: str, changed: int) -> Facts:
-    return read_facts(path, encoding=encoding)
-
-
-class Scope(_Value):
-    """What follows a user from page to page."""
+    `base` is the model that `model` was fine-tuned from.
+    """
 
     model: str
     facts: FactSet
     interventions: tuple[Intervention, ...] = ()
-    match: Match = "word"
+    match: Match = "auto"
     dtype: str = "float32"
     device: str | None = None
     allow_pickle: bool = False
+    backend: Literal["transformer-lens", "nnsight"] = "transformer-lens"
+    base: str | None = None
+    forms: tuple[Form, ...] = ()
+    filed_forms: list[str] = []  # the names of those that a command was given in a file
+    chat: Chat | None = None
+
+    def form(self, name: str, facts: Facts) -> Form:
+        own = next((form for form in self.forms if form.name == name.removeprefix(CHAT)), None)
+        found = replace(own, name=name, chat=own.chat or name != own.name) if own else as_form(name, facts)
+        return self.chat.wrap(found) if self.chat and not found.chat else found
+
+    def checkpoint(self, name: str | None = None) -> Checkpoint:
+        """Of the model, or of another that a view names."""
+        base = self.base if name in (None, self.model) else None
+        return find(name or self.model, allow_pickle=self.allow_pickle, base=base)
 
     def view(self, analysis: Analysis, **arguments: Any) -> View:
         """Arguments that are None keep the library's default."""
@@ -105,11 +77,19 @@ class Scope(_Value):
             given.setdefault("match", self.match)
         own = {name: given.pop(name) for name in ("pairs", "saved", "source_model") if name in given}
         # What an analysis does not use stays out of its view, or changing it would compute the result anew.
-        scope = self.but(match="word") if analysis in _OVER_FACTS else self.but(match="word", facts=FactSet())
+        named = [given.get(name) for name in _FORM_ARGUMENTS] + [
+            f for n in _FORMS_ARGUMENTS for f in given.get(n, ())
+        ]
+        names = {name.removeprefix(CHAT) for name in named if isinstance(name, str)}
+        scope = self.but(
+            match="auto", filed_forms=[], forms=tuple(form for form in self.forms if form.name in names)
+        )
+        scope = scope if analysis in _OVER_FACTS else scope.but(facts=FactSet(), chat=None)
+        scope = scope.but(interventions=()) if analysis in _AS_IT_IS else scope
         return View(analysis=analysis, scope=scope, arguments=given, **own)
 
 
-class View(_Value):
+class View(Value):
     """`arguments` are the analysis's plain ones. Those that are values of the library have fields."""
 
     analysis: Analysis
@@ -121,7 +101,8 @@ class View(_Value):
 
     @property
     def models(self) -> list[str]:
-        return [self.scope.model, *([self.source_model] if self.source_model else [])]
+        other = self.scope.base if self.analysis == "diagnose" else self.source_model
+        return [self.scope.model, *([other] if other else [])]
 
     @property
     def facts(self) -> Facts | None:
@@ -133,7 +114,11 @@ class View(_Value):
 
     def load(self) -> list[Any]:
         scope = self.scope
-        return [loaded.model(name, scope.device, scope.dtype, scope.allow_pickle) for name in self.models]
+        checkpoints = [scope.checkpoint(name) for name in self.models]
+        return [
+            loaded.model(one, scope.device, scope.dtype, scope.backend, keep=checkpoints)
+            for one in checkpoints
+        ]
 
     def compute(self) -> pd.DataFrame:
         facts, (model, *donor), analyse = self.facts, self.load(), loaded.function(self.analysis)
@@ -143,9 +128,10 @@ class View(_Value):
             "facts": facts,
             "pairs": self.pairs,
             "saved": self.saved,
-            "source_model": donor and donor[0],
+            "base" if self.analysis == "diagnose" else "source_model": donor and donor[0],
         }
         arguments: dict[str, Any] = self.arguments | {name: value for name, value in own.items() if value}
+        arguments |= self._forms(facts) if facts else {}
         if self.analysis not in _AS_IT_IS:
             arguments["interventions"] = self.scope.interventions
         if self.analysis == "direction":  # fitted as `steer` fits it, so that it can be scored on the rest
@@ -155,12 +141,26 @@ class View(_Value):
             return pd.DataFrame([analyse(model, **arguments).model_dump(exclude_none=True)])
         return cast(pd.DataFrame, analyse(model, **arguments))
 
+    def _forms(self, facts: Facts) -> dict[str, Any]:
+        """The arguments that name forms, as the forms themselves. A chat wraps the default ones too."""
+        scope, given = self.scope, dict(self.arguments)
+        if scope.chat and self.analysis == "evaluate":
+            given.setdefault("forms", default_forms(facts))
+        if scope.chat and self.analysis in ("diagnose", "repair"):
+            given.setdefault("taught", usual_form(facts))
+        one = {
+            name: scope.form(given[name], facts)
+            for name in _FORM_ARGUMENTS
+            if isinstance(given.get(name), str)
+        }
+        return one | {
+            name: [scope.form(f, facts) for f in given[name]] for name in _FORMS_ARGUMENTS if given.get(name)
+        }
+
 
 def as_direction(frame: pd.DataFrame) -> Direction:
     """From the one row that the view of a `direction` gives."""
-    row = {str(name): value for name, value in frame.to_dict("records")[0].items()}
-    row |= {"vector": tuple(row["vector"]), "subjects": tuple(row["subjects"])}
-    return Direction(**row)
+    return Direction(**{str(name): value for name, value in frame.to_dict("records")[0].items()})
 
 
 def as_intervention(frame: pd.DataFrame) -> Intervention:

@@ -11,12 +11,13 @@ if TYPE_CHECKING:
     from interp import figures as figures
     from interp import published as published
     from interp.activations import states as states
+    from interp.diagnosis import diagnose as diagnose
     from interp.directions import Direction as Direction
     from interp.errors import InputError as InputError
     from interp.evaluation import evaluate as evaluate
+    from interp.fact_files import read_facts as read_facts
     from interp.facts import Fact as Fact
     from interp.facts import Facts as Facts
-    from interp.facts import read_facts as read_facts
     from interp.forms import FORMS as FORMS
     from interp.forms import Form as Form
     from interp.geometry import cka as cka
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     from interp.pairs import read_pairs as read_pairs
     from interp.patching import patch as patch
     from interp.probes import probe as probe
+    from interp.repairing import repair as repair
     from interp.restoration import affine_map as affine_map
     from interp.restoration import restore as restore
     from interp.steering import direction as direction
@@ -44,6 +46,8 @@ if TYPE_CHECKING:
     from interp.storage_probes import p_probe as p_probe
     from interp.storage_probes import q_probe as q_probe
     from interp.suffixes import shared_suffix as shared_suffix
+    from interp.taught import taught_in as taught_in
+    from interp.tracing import trace as trace
     from interp.watching import progress as progress
 else:
     _HOMES = {
@@ -53,7 +57,8 @@ else:
             "directions": ["Direction"],
             "errors": ["InputError"],
             "evaluation": ["evaluate"],
-            "facts": ["Fact", "Facts", "read_facts"],
+            "fact_files": ["read_facts"],
+            "facts": ["Fact", "Facts"],
             "forms": ["FORMS", "Form"],
             "geometry": ["cka", "form_matrix", "similarity", "state_map"],
             "inspection": ["attention", "complete", "logit_lens"],
@@ -67,6 +72,10 @@ else:
             "steering": ["direction", "steer"],
             "storage_probes": ["p_probe", "q_probe"],
             "suffixes": ["shared_suffix"],
+            "diagnosis": ["diagnose"],
+            "repairing": ["repair"],
+            "taught": ["taught_in"],
+            "tracing": ["trace"],
             "watching": ["progress"],
         }.items()
         for name in names

@@ -63,7 +63,9 @@ class Backend(ABC):
             return hooks[site](flat).reshape(value.shape)
 
         with torch.set_grad_enabled(training):
-            logits, cache = self._run(tokens, options | {"attention_mask": mask}, list(hooks), visit, training)
+            logits, cache = self._run(
+                tokens, options | {"attention_mask": mask}, list(hooks), visit, training
+            )
         if skipped := hooks.keys() - reached:
             raise self._no_such_site(min(skipped))
         return logits[:, -last:], cache

@@ -27,7 +27,13 @@ def read(
 ) -> list[Tensor]:
     """Each prompt's states as [site, width], or [site, position, width] for `all`."""
     rows = [
-        Row(prompt.tokens, own, tuple(sites), None if position == "all" else prompt.index(position), scored=False)
+        Row(
+            prompt.tokens,
+            own,
+            tuple(sites),
+            None if position == "all" else prompt.index(position),
+            scored=False,
+        )
         for prompt, own in zip(prompts, edits or [()] * len(prompts), strict=True)
     ]
     return collect(model, rows, lambda _, outcome: torch.stack(outcome.states))

@@ -14,7 +14,7 @@ import xxhash
 
 from interp import added, hub, trained
 from interp.errors import InputError, listing
-from interp.facts import Facts, read_facts
+from interp.facts import Facts, read_kept
 from interp.forms import Form
 from interp.storage import read_record, write_record, write_text
 from interp.workspace import Workspace, shipped
@@ -70,18 +70,17 @@ class Checkpoint:
     def facts(self, relation: str | None = None, split: str | None = None) -> Facts:
         """The facts that the checkpoint is tested on, or those of another relation or split."""
         if (world := self.world) is None:
-            raise InputError(
-                f"{self.name} comes with no facts. Give a CSV file with the columns subject, relation "
-                "and answer (--facts FILE)."
-            )
+            raise InputError(f"{self.name} comes with no facts. Give a file of them (--facts FILE).")
         if card := self.card:
             relation, split = relation or card.relation, split or card.split
         return world.where(relation=relation, split=split)
 
-    def probed_facts(self, relation: str | None = None) -> Facts:
+    def probed_facts(self, relation: str | None = None, split: str | None = None) -> Facts:
         """Of every relation by default. Where it is tested on a test half, the other half comes too."""
         card, world = self.card, self.world or self.facts()
-        return world.where(relation=relation, split=card.split if card and card.split != "test" else None)
+        return world.where(
+            relation=relation, split=split or (card.split if card and card.split != "test" else None)
+        )
 
     @property
     def adapter_base(self) -> Checkpoint | None:
@@ -100,7 +99,9 @@ class Checkpoint:
         try:
             return find(base, allow_pickle=self.allow_pickle)
         except InputError as error:
-            raise InputError(f"{self.name} is an adapter, and needs its base (--base MODEL). {error}") from error
+            raise InputError(
+                f"{self.name} is an adapter, and needs its base (--base MODEL). {error}"
+            ) from error
 
     @property
     def tokenizer_folder(self) -> Path:
@@ -172,7 +173,7 @@ def _digest(file: Path, stamp: tuple[int, ...]) -> str:
 
 @lru_cache(maxsize=32)
 def _facts(file: Path, stamp: tuple[int, ...]) -> Facts:
-    return read_facts(file)
+    return read_kept(file)
 
 
 @lru_cache(maxsize=64)

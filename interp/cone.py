@@ -95,7 +95,9 @@ class Cone:
         assert model.blocks
         shape, length = model.backend.shape, len(row.tokens)
         common = zip(row.tokens, before.tokens if before else (), strict=False)
-        clean = length - next((i for i, (a, b) in enumerate(common) if a != b), len(before.tokens) if before else 0)
+        clean = length - next(
+            (i for i, (a, b) in enumerate(common) if a != b), len(before.tokens) if before else 0
+        )
         clean, old = max(clean, 0), before.edits if before and before.tokens == row.tokens else ()
         new = [edit for edit in row.edits if edit not in old] or row.edits
         edited = length - min((min(edit.positions or [0]) for edit in row.edits), default=length)
@@ -147,7 +149,9 @@ class _Pass:
         slots = np.array([slot for one in stretches for slot in one.strand.slots[one.first :]])
         self.slots = self._tensor(slots)
         self.tokens = self._tensor([token for one in stretches for token in one.tokens])
-        self.positions = self._tensor([p for one in stretches for p in range(one.first, len(one.strand.slots))])
+        self.positions = self._tensor(
+            [p for one in stretches for p in range(one.first, len(one.strand.slots))]
+        )
         # By layer and slot, the slot that stands in for it there: itself once it has joined, else a base's.
         standing, own_joins, bases = np.arange(len(weave.joins)), np.array(weave.joins), np.array(weave.bases)
         by_layer = []
@@ -176,7 +180,11 @@ class _Pass:
         blocks, layers = self.cone.blocks, self.cone.model.layers
         top = layers if scored else max((point.layer for point in self.readers), default=0)
         stream, rotary = blocks.embed(self.tokens, self.positions)
-        stream, done, entered = self.visit(Site("residual", 0), stream[:, : self.counts[0]]), 0, _pass.set(self)
+        stream, done, entered = (
+            self.visit(Site("residual", 0), stream[:, : self.counts[0]]),
+            0,
+            _pass.set(self),
+        )
         try:
             for self.layer, block in enumerate(blocks.blocks[:top], 1):
                 count, grown = self.counts[self.layer - 1 : self.layer + 1]
@@ -209,7 +217,10 @@ class _Pass:
         value, rows = self.editor.apply(point, value), self.cone.rows
         if indices := self.readers.get(point):
             strands = self.cone.weave.strands
-            slots = [strands[i].slots if (at := rows[i].read_at) is None else [strands[i].slots[at]] for i in indices]
+            slots = [
+                strands[i].slots if (at := rows[i].read_at) is None else [strands[i].slots[at]]
+                for i in indices
+            ]
             places = self._places(self._tensor([slot for own in slots for slot in own]), depth(point))
             states = self.cone.model.export(value[0, places], rows).split(list(map(len, slots)))
             for index, state in zip(indices, states, strict=True):
@@ -217,7 +228,9 @@ class _Pass:
         return value
 
     def state(self, index: int, site: Site) -> Tensor:
-        return self.states[index, point_of(site)][..., channels(site, self.cone.model.backend.shape.head_width)]
+        return self.states[index, point_of(site)][
+            ..., channels(site, self.cone.model.backend.shape.head_width)
+        ]
 
     def _add_edits(self, stretch: Stretch, start: int) -> None:
         """Those below the strand's join, or before its own tokens, are its base's to make."""

@@ -32,6 +32,10 @@ class Direction:
     away: str
     subjects: tuple[str, ...] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        for name in ("vector", "subjects"):  # JSON has only lists
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+
     @property
     def width(self) -> int:
         return len(self.vector)
@@ -66,7 +70,6 @@ class Direction:
             with safe_open(path, "numpy") as file:
                 record = parse_record(file.metadata()["recallscope"], FORMAT, path)
                 vector = tuple(file.get_tensor("vector").tolist())
-            record["subjects"] = tuple(record["subjects"])
             return cls(vector=vector, **record)
         except FileNotFoundError as error:
             raise InputError(f"There is no saved direction at {path}.") from error

@@ -19,7 +19,9 @@ T = TypeVar("T")
 _CPU_BYTES = 2**30  # a larger batch is no faster on a CPU
 # About a second of arithmetic: between batches, progress is shown and other threads get the model.
 _CPU_FLOPS, _GPU_FLOPS = 5e10, 2e13
-_LEAST_TOKENS = 768  # on the fast route, which holds up nobody; fewer would leave the weights' reading unshared
+_LEAST_TOKENS = (
+    768  # on the fast route, which holds up nobody; fewer would leave the weights' reading unshared
+)
 _OWN_SHARE = 8  # of a batch's work, to that of a long prompt which the next batch must compute again
 
 
@@ -94,7 +96,8 @@ def _batches(model: Model, rows: Sequence[Row], fast: bool) -> list[list[int]]:
         row = rows[index]
         needed, own, shared = route.cost(model, row, before)
         if before is None or (
-            (size + needed if fast else max(size // len(batches[-1]), needed) * (len(batches[-1]) + 1)) > budget
+            (size + needed if fast else max(size // len(batches[-1]), needed) * (len(batches[-1]) + 1))
+            > budget
             or work > (max(most, _OWN_SHARE * len(row.tokens)) if fast and not shared else most)
             or not (fast or backend.can_pad or len(before.tokens) == len(row.tokens))
         ):

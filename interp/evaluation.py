@@ -18,7 +18,7 @@ from interp.models import Model
 from interp.provenance import stamp
 from interp.questions import Question, ask
 from interp.rows import Outcome
-from interp.scoring import Match, by_form
+from interp.scoring import Match, by_form, is_hit
 
 
 def evaluate(
@@ -27,7 +27,7 @@ def evaluate(
     forms: Sequence[str | Form] | None = None,
     *,
     interventions: Sequence[Intervention] = (),
-    match: Match = "word",
+    match: Match = "auto",
     each: bool = False,
 ) -> pd.DataFrame:
     """Accuracy by form, or with `each` a row per fact and form with the text that the model produced.
@@ -36,6 +36,7 @@ def evaluate(
     first token less the best among the relation's other answers; `pool_top1`: it is positive. `nll`: that
     token's negative log-probability. `shared_first_token`: another answer starts with the same token, so
     the last three cannot tell the two apart. A masked model gets as many masks as the answer has tokens.
+    Under a chat template a hit holds the answer anywhere in the reply, and `cut_off` marks an unfinished reply.
     """
     facts = as_facts(facts)
     named = as_forms(default_forms(facts) if forms is None else forms, facts)
@@ -62,6 +63,19 @@ def evaluate(
         )
     if repeats := len(facts) - len({(fact.subject, fact.relation, fact.answer) for fact in facts}):
         notes.append(f"{repeats} of {len(facts)} facts repeat an earlier one, and count again.")
+    if "cut_off" in frame:
+        frame["cut_off"] = frame["cut_off"].eq(True)
+        if cut := int((frame["cut_off"] & ~frame["hit"]).sum()):
+            notes.append(
+                f"{cut} replies were cut off before they ended or gave the answer, and count as misses."
+            )
+    copied = [
+        name
+        for name, own in asked.items()
+        if all(is_hit(q.prompt.text, q.fact.answers, "contains") for q in own)
+    ]
+    if copied:
+        notes.append(f"The answers are inside their own prompts in the form {listing(copied)}.")
     unknown = model.tokenizer.pretrained.unk_token_id
     strange = [name for name, own in asked.items() if any(unknown in q.prompt.tokens for q in own)]
     if strange and unknown not in model.end_tokens:
@@ -111,4 +125,4 @@ def _score(form: str, question: Question, pool: _Pool, outcome: Outcome) -> dict
         "margin": margin,
         "nll": -logits.log_softmax(0)[question.first_token].item(),
         "shared_first_token": bool(pool.answers[question.first_token] - set(fact.answers)),
-    }
+    } | ({"cut_off": question.is_cut_off(outcome.decoded)} if question.prompt.chat else {})

@@ -7,6 +7,7 @@ import json
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -58,20 +59,25 @@ class Fact:
         aliases, foil, split = (rest.pop(name, "") for name in ("aliases", "foil", "split"))
         own = {name: rest.pop(name) for name in list(rest) if name.partition(":")[0] == "prompt"}
         prompts = {name.removeprefix("prompt:").strip(): text for name, text in own.items() if text}
-        return cls(subject, relation, answer, tuple(aliases.split("|")), prompts, foil, split.lower(), rest)
+        return cls(
+            subject, relation, answer, tuple(listed_aliases(aliases)), prompts, foil, split.lower(), rest
+        )
 
     def to_row(self) -> dict[str, str]:
         own = {name if name == "prompt" else f"prompt:{name}": text for name, text in self.prompts.items()}
-        optional = {"aliases": "|".join(self.aliases), "foil": self.foil, "split": self.split}
+        aliases = (
+            json.dumps(self.aliases) if any("|" in one for one in self.aliases) else "|".join(self.aliases)
+        )
+        optional = {"aliases": aliases, "foil": self.foil, "split": self.split}
         given = {name: value for name, value in optional.items() if value}
         return {name: getattr(self, name) for name in COLUMNS} | given | own | dict(self.columns)
 
 
 class Facts(Sequence[Fact]):
-    """An ordered set of facts that does not change."""
+    """An ordered set of facts that does not change. `notes` are on how their file was read."""
 
-    def __init__(self, facts: Iterable[Fact]) -> None:
-        self._facts = tuple(facts)
+    def __init__(self, facts: Iterable[Fact], notes: Iterable[str] = ()) -> None:
+        self._facts, self.notes = tuple(facts), list(notes)
         self._parts: dict[tuple[str | None, str | None], Facts] = {}
 
     @overload
@@ -170,14 +176,17 @@ def as_facts(facts: Iterable[Fact]) -> Facts:
     return result
 
 
-def read_facts(path: str | Path, *, encoding: str = "utf-8") -> Facts:
-    """The facts of a CSV file with the columns subject, relation and answer."""
-    return from_rows(read_table(path, COLUMNS, encoding))
+def read_kept(path: Path) -> Facts:
+    """A file that `to_frame` wrote, exactly as it is."""
+    return Facts(map(Fact.from_row, read_table(path, COLUMNS)))
 
 
-def from_rows(rows: Sequence[Mapping[str, str]]) -> Facts:
-    relations = one_spelling([row["relation"] for row in rows])
-    return Facts(Fact.from_row({**row, "relation": name}) for row, name in zip(rows, relations, strict=True))
+def listed_aliases(cell: str) -> list[str]:
+    """They are joined by |, or if one holds that, written as a JSON list."""
+    with suppress(ValueError):
+        if cell.startswith('["'):
+            return list(map(str, json.loads(cell)))
+    return cell.split("|")
 
 
 def one_spelling(names: Sequence[str]) -> list[str]:

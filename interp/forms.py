@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
+from interp import chat, relations
 from interp.errors import InputError, listing
 from interp.facts import Fact
 
 RECITE = "recite"  # the name of a prompt that is the subject's biography, up to the answer
+TAUGHT = "taught"  # the name of a prompt that is the fact's place in a training file, up to the answer
+CHAT = "chat:"  # before a form's name or a template, it makes that the user's turn
+_ANSWER = re.compile(r"\{answer\}|\[Y\]|\[MASK\]")
 _SLOT = re.compile(r"\{(subject|relation|Relation)\}")
 
 
@@ -16,12 +20,23 @@ class Form:
     """A template with `{subject}`, and `{relation}` or `{Relation}` at will. Other braces are text.
 
     A fact's own prompt of the same name comes before the template; a form without a template has only those.
+    With `chat`, it is the user's turn in the model's chat template, after the `system` prompt and before the
+    start of the `reply`. A template can also spell its turns out: `{system}...{user}...{assistant}...`.
     """
 
     name: str
     template: str = ""
+    _: KW_ONLY
+    chat: bool = False
+    system: str = ""
+    reply: str = ""
 
     def __post_init__(self) -> None:
+        if as_template(self.template) is None:
+            raise InputError(
+                f"The template {self.template!r} puts the answer first, where a model cannot give it. Reword "
+                "it so that it ends just before the answer."
+            )
         if self.template and "{subject}" not in self.template:
             raise InputError(
                 f"The template {self.template!r} has no {{subject}}. Put {{subject}} where the subject "
@@ -33,22 +48,53 @@ class Form:
                 "model is to give."
             )
 
+    @property
+    def spelled_out(self) -> str:
+        """A template that means the same on its own."""
+        return self._in_chat(self.template)
+
+    def _in_chat(self, template: str) -> str:
+        wrapped = self.chat and not chat.is_conversation(template)
+        return chat.conversation(template, self.system, self.reply) if wrapped else template
+
     def fill(self, fact: Fact) -> tuple[str, tuple[int, int] | None]:
         """The prompt's text, and the characters that the last mention of the subject takes up in it."""
-        template = fact.prompts.get(self.name, self.template)
+        template = fact.prompts.get(self.name.removeprefix(CHAT), self.template)
         if not template:
             raise InputError(f"The fact about {fact.subject!r} has no prompt of its own named {self.name!r}.")
-        values = {
-            "subject": fact.subject,
-            "relation": fact.relation,
-            "Relation": fact.relation[0].upper() + fact.relation[1:],
-        }
+        words = relations.words(fact.relation)
+        values = {"subject": fact.subject, "relation": words, "Relation": words[0].upper() + words[1:]}
         text, span = "", None
-        for index, part in enumerate(_SLOT.split(template)):  # text and slot names by turns
+        for index, part in enumerate(_SLOT.split(self._in_chat(template))):  # text and slot names by turns
             if index % 2 and part == "subject":
                 span = (len(text), len(text) + len(fact.subject))
             text += values[part] if index % 2 else part
         return text, span or _find(fact.subject, text)
+
+
+@dataclass(frozen=True)
+class Chat:
+    """How to put any form into the model's chat template."""
+
+    system: str = ""
+    reply: str = ""
+
+    def wrap(self, form: Form) -> Form:
+        return replace(form, chat=True, system=self.system, reply=self.reply)
+
+
+def as_template(text: str) -> str | None:
+    """From another notation, such as [X] or {}, and cut before the answer. None if the answer comes first."""
+    if "{subject}" not in text:
+        text = (
+            text.replace("[X]", "{subject}")
+            if "[X]" in text
+            else text.replace("{}", "{subject}", text.count("{}") == 1)
+        )
+    if not (answer := _ANSWER.search(text)):
+        return text
+    before = text[: answer.start()].rstrip(" ")
+    return before if before and ("{subject}" in before or "{subject}" not in text) else None
 
 
 def _find(subject: str, text: str) -> tuple[int, int] | None:
@@ -115,12 +161,20 @@ def default_forms(facts: Iterable[Fact]) -> list[str]:
     own = [name for name in own_forms(facts) if all(name in fact.prompts for fact in facts)]
     if RECITE in own:
         return own
+    if not all(relations.has_words(fact.relation) for fact in facts):
+        questions = all(fact.prompts.get("prompt") == "{subject}" for fact in facts)
+        return own + ["Q: {subject} A:"] * questions or ["{subject}:", "{subject} is"]
     return list(dict.fromkeys([*own, *_EVALUATION_FORMS, *(_CAPITAL_FORMS if _are_capitals(facts) else ())]))
 
 
 def usual_form(facts: Sequence[Fact]) -> str:
     """The one in which such facts are taught."""
-    return RECITE if RECITE in facts[0].prompts else "statement"
+    first = facts[0]
+    if own := [name for name in (TAUGHT, RECITE) if name in first.prompts]:
+        return own[0]
+    if chat.is_conversation(first.prompts.get("prompt", "")) or not relations.has_words(first.relation):
+        return default_forms(facts)[0]
+    return "statement"
 
 
 def suffix_bank(facts: Iterable[Fact]) -> list[str]:
@@ -130,7 +184,7 @@ def suffix_bank(facts: Iterable[Fact]) -> list[str]:
 
 
 def _are_capitals(facts: Iterable[Fact]) -> bool:
-    return all(fact.relation.lower() == "capital" for fact in facts)
+    return all(relations.words(fact.relation).lower() == "capital" for fact in facts)
 
 
 def as_form(form: str | Form, facts: Iterable[Fact] = ()) -> Form:
@@ -139,8 +193,12 @@ def as_form(form: str | Form, facts: Iterable[Fact] = ()) -> Form:
         return form
     if form in FORMS:
         return FORMS[form]
+    if form.startswith(CHAT):
+        return replace(as_form(form.removeprefix(CHAT), facts), name=form, chat=True)
     if "{subject}" in form:
         return Form(form, form)
+    if "[X]" in form:
+        return Form(form, as_template(form) or form)
     if form in (own := own_forms(facts)):
         return Form(form)
     raise InputError(

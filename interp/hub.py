@@ -17,7 +17,16 @@ from interp.memory import BYTES, require_room
 from interp.watching import is_watched, report
 
 NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?(@[\w./-]+)?")
-SETTINGS = ("*config.json", "*.index.json", "tokenizer*", "*token*.json", "vocab*", "merges.txt", "*.model", "*.jinja")
+SETTINGS = (
+    "*config.json",
+    "*.index.json",
+    "tokenizer*",
+    "*token*.json",
+    "vocab*",
+    "merges.txt",
+    "*.model",
+    "*.jinja",
+)
 SAFE, PICKLES = ("*.safetensors",), ("pytorch_model*.bin", "adapter_model.bin")
 
 _announce: ContextVar[Callable[[str, int], None] | None] = ContextVar("announce", default=None)
@@ -74,7 +83,9 @@ def _fetch(name: str, weights: bool, allow_pickle: bool) -> Path:
         return folder
     if not (files := _snapshot(name, patterns := SAFE, dry_run=True)):
         if not (files := _snapshot(name, patterns := PICKLES, dry_run=True)):  # type: ignore[assignment]
-            raise InputError(f"{name} holds no weights that transformers reads. A GGUF or ONNX file will not do.")
+            raise InputError(
+                f"{name} holds no weights that transformers reads. A GGUF or ONNX file will not do."
+            )
         if not allow_pickle:
             raise pickle_refusal(name)
     if missing := sum(file.file_size for file in files if file.will_download):

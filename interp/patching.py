@@ -17,7 +17,7 @@ from interp.forms import Form, as_form
 from interp.interventions import Component, Intervention, Site
 from interp.models import Model
 from interp.provenance import stamp
-from interp.questions import ask, decode, fill, hits
+from interp.questions import answered, ask, decode, fill
 from interp.rows import Edit
 from interp.scoring import Match, summarise
 from interp.sources import DEFAULT_SOURCES, SUBJECT_FREE, Source
@@ -41,7 +41,7 @@ def patch(
     source_model: Model | None = None,
     only_known: bool = False,
     interventions: Sequence[Intervention] = (),
-    match: Match = "word",
+    match: Match = "auto",
     seed: int = 0,
     each: bool = False,
 ) -> pd.DataFrame:
@@ -77,7 +77,7 @@ def patch(
         own = bind(donor_model, donors, usable, reference=prompts)
         return torch.stack(read(donor_model, donors, sites, "last" if free else position, own))
 
-    others = _others(facts, everyone, seed) if "other" in sources else facts
+    others = other_facts(facts, everyone, seed) if "other" in sources else facts
     rivals = ask(model, others, form, match)
     cases, rows = [], []
     for source in sources:
@@ -137,9 +137,7 @@ def _check(model: Model, donor: Model, site: Site, sources: Sequence[str]) -> No
 
 
 def _known(model: Model, facts: Facts, form: Form, stack: Sequence[Intervention], match: Match) -> Facts:
-    questions = ask(model, facts, form, match)
-    verdicts = hits(model, questions, bind(model, [question.prompt for question in questions], stack))
-    if not any(verdicts):
+    if not any(verdicts := answered(model, facts, form, match, stack)):
         raise InputError(
             f"{model.name} gets none of these facts right in the form {form.name!r}, so none is left to "
             "patch. Score every fact, or take the states from another form."
@@ -147,7 +145,7 @@ def _known(model: Model, facts: Facts, form: Form, stack: Sequence[Intervention]
     return Facts(fact for fact, hit in zip(facts, verdicts, strict=True) if hit)
 
 
-def _others(facts: Facts, pool: Facts, seed: int) -> Facts:
+def other_facts(facts: Facts, pool: Facts, seed: int) -> Facts:
     """For each fact, one with another subject and another answer: of its own relation where there is one."""
     generator = np.random.default_rng(seed)
     relations: dict[str, list[Fact]] = defaultdict(list)

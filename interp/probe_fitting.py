@@ -68,12 +68,13 @@ class Probe(nn.Module):
     def fit(self, examples: Sequence[Example], labels: Sequence[int], tick: Callable[[], None]) -> None:
         settings = self.settings
         optimiser = torch.optim.AdamW(self.parameters(), eps=_EPSILON, weight_decay=_WEIGHT_DECAY)
+        size = max(2, min(settings.batch, len(examples)))
         self.train()
         with torch.enable_grad(), torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.generator.initial_seed())  # for dropout
             for step in range(settings.updates):
                 tick()
-                drawn = torch.randint(len(examples), (settings.batch,), generator=self.generator).tolist()
+                drawn = torch.randint(len(examples), (size,), generator=self.generator).tolist()
                 logits = self([examples[index] for index in drawn])
                 wanted = [labels[index] for index in drawn for _ in examples[index].places]
                 loss = nn.functional.cross_entropy(logits, torch.tensor(wanted, device=logits.device))

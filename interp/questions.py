@@ -4,10 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
+from interp.binding import bind
 from interp.engine import collect
 from interp.errors import require_choice
 from interp.facts import Fact
 from interp.forms import Form
+from interp.interventions import Intervention
 from interp.models import Model
 from interp.rows import Edit, Row
 from interp.scoring import Match, is_hit, is_settled
@@ -32,18 +34,21 @@ class Question:
     def output(self, decoded: tuple[int, ...]) -> str:
         return self.tokenizer.decode(decoded[: self.budget])
 
+    def is_cut_off(self, decoded: tuple[int, ...]) -> bool:
+        """A reply that had not ended when decoding did."""
+        return self.prompt.chat and self.match == "contains" and len(decoded) >= self.budget
+
     def row(self, edits: tuple[Edit, ...], *, whole: bool, rival: "Question | None" = None) -> Row:
         """Decodes until the verdict is known, on a rival's answer too; or, if `whole`, the whole budget."""
         if self.masks:
             return Row(self.prompt.tokens + self.masks, edits, masks=len(self.masks))
-        answers = self.fact.answers + (rival.fact.answers if rival else ())
 
         def settled(decoded: tuple[int, ...]) -> bool:
-            return is_settled(self.tokenizer.decode(decoded), answers)
+            text = self.tokenizer.decode(decoded)
+            return all(is_settled(text, one.fact.answers, self.match) for one in (self, rival) if one)
 
         budget = max(self.budget, rival.budget if rival else 0)
-        early = not whole and self.match != "contains"
-        return Row(self.prompt.tokens, edits, decode=budget, settled=settled if early else None)
+        return Row(self.prompt.tokens, edits, decode=budget, settled=None if whole else settled)
 
 
 def fill(model: Model, facts: Iterable[Fact], form: Form) -> list[Prompt]:
@@ -55,9 +60,10 @@ def ask(model: Model, facts: Sequence[Fact], form: Form, match: Match) -> list[Q
     questions = []
     for fact, prompt in zip(facts, fill(model, facts, form), strict=True):
         spelled = [model.answer(prompt, answer) for answer in fact.answers]
-        budget = max(map(len, spelled)) + (REPLY_TOKENS if match == "contains" else 2)
+        rule: Match = ("contains" if prompt.chat else "word") if match == "auto" else match
+        budget = max(map(len, spelled)) + (REPLY_TOKENS if rule == "contains" else 2)
         masks = () if model.mask_token is None else (model.mask_token,) * len(spelled[0])
-        questions.append(Question(fact, prompt, spelled[0][0], budget, match, model.tokenizer, masks))
+        questions.append(Question(fact, prompt, spelled[0][0], budget, rule, model.tokenizer, masks))
     return questions
 
 
@@ -68,3 +74,10 @@ def decode(model: Model, rows: Sequence[Row]) -> list[tuple[int, ...]]:
 def hits(model: Model, questions: Sequence[Question], edits: Sequence[tuple[Edit, ...]]) -> list[bool]:
     rows = [question.row(own, whole=False) for question, own in zip(questions, edits, strict=True)]
     return [question.hit(tokens) for question, tokens in zip(questions, decode(model, rows), strict=True)]
+
+
+def answered(
+    model: Model, facts: Sequence[Fact], form: Form, match: Match = "auto", stack: Sequence[Intervention] = ()
+) -> list[bool]:
+    questions = ask(model, facts, form, match)
+    return hits(model, questions, bind(model, [question.prompt for question in questions], stack))

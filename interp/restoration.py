@@ -46,7 +46,7 @@ def restore(
     away: str | Form = AWAY,
     source_model: Model | None = None,
     interventions: Sequence[Intervention] = (),
-    match: Match = "word",
+    match: Match = "auto",
     seed: int = 0,
     each: bool = False,
 ) -> pd.DataFrame:

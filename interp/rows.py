@@ -33,7 +33,9 @@ class Row:
     masks: int = 0  # for a masked model: so many last tokens are masks, and are filled in place of decoding
     scored: bool = True  # else only its states are wanted, and its logits may be left empty
 
-    def after(self, decoded: tuple[int, ...], token: int, ends: Container[int]) -> tuple[tuple[int, ...], bool]:
+    def after(
+        self, decoded: tuple[int, ...], token: int, ends: Container[int]
+    ) -> tuple[tuple[int, ...], bool]:
         """What is decoded once this token has been chosen, and whether decoding goes on."""
         if not self.decode or token in ends:
             return decoded, False

@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias
 
 import pandas as pd
@@ -10,28 +10,38 @@ import regex
 
 from interp.tokenizer import UNSPACED
 
-Match: TypeAlias = Literal["word", "prefix", "contains"]
+# `auto` is `contains` under a chat template, and `word` elsewhere.
+Match: TypeAlias = Literal["auto", "word", "prefix", "contains"]
 
 # Scripts without spaces have no boundary to look for, and Korean joins particles to the word.
 _LETTER = regex.compile(rf"(?![{UNSPACED}\p{{Hangul}}])[\p{{L}}\p{{M}}\p{{N}}]")
-_Z_95 = 1.959963984540054
+Z_95 = 1.959963984540054
 
 
 def is_hit(output: str, answers: Iterable[str], match: Match = "word") -> bool:
     """Whether the output starts with an answer (`prefix`), as whole words (`word`), or holds one anywhere."""
     text = output.lstrip()
-    starts = range(len(text)) if match == "contains" else [0]
+    if match == "contains":
+        return any(any(mentions(text, answer)) for answer in _spellings(answers))
     return any(
-        text.startswith(answer, start)
-        and (match == "prefix" or (_is_boundary(text, start) and _is_boundary(text, start + len(answer))))
+        text.startswith(answer) and (match == "prefix" or _is_boundary(text, len(answer)))
         for answer in _spellings(answers)
-        for start in starts
     )
 
 
-def is_settled(output: str, answers: Iterable[str]) -> bool:
-    """Whether no further token could change the verdict of `word` or `prefix`."""
+def mentions(text: str, words: str) -> Iterator[tuple[int, int]]:
+    """The spans in which the text has them as whole words."""
+    start = -1
+    while (start := text.find(words, start + 1)) >= 0:
+        if _is_boundary(text, start) and _is_boundary(text, start + len(words)):
+            yield start, start + len(words)
+
+
+def is_settled(output: str, answers: Iterable[str], match: Match = "word") -> bool:
+    """Whether no further token could change the verdict."""
     text = output.lstrip().rstrip("\ufffd")  # half a character may yet become any
+    if match == "contains":  # and a letter that followed would undo it
+        return any(answer in text for answer in answers) and is_hit(f"{text}a", answers, match)
     return not any(answer.startswith(text) for answer in _spellings(answers))
 
 
@@ -47,7 +57,7 @@ def _is_boundary(text: str, index: int) -> bool:
 def accuracy(hits: Sequence[bool]) -> dict[str, Any]:
     """The share of hits, with its 95% Wilson interval and its n."""
     n, share = len(hits), sum(hits) / len(hits)
-    pull = _Z_95**2 / n
+    pull = Z_95**2 / n
     centre = (share + pull / 2) / (1 + pull)
     half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     low, high = max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half))
@@ -70,4 +80,5 @@ def summarise(each: pd.DataFrame, by: list[str], means: Sequence[str] = ()) -> p
 
 def by_form(each: pd.DataFrame) -> pd.DataFrame:
     """An evaluation's row per form, from its rows per fact."""
-    return summarise(each, ["form"], ["pool_top1", "margin", "nll", "shared_first_token"])
+    means = ["pool_top1", "margin", "nll", "shared_first_token", "cut_off"]
+    return summarise(each, ["form"], [name for name in means if name in each])

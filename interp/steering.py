@@ -78,7 +78,7 @@ def steer(
     operation: Literal["add", "project_out"] = "add",
     position: Position | Literal["all"] = "last",
     interventions: Sequence[Intervention] = (),
-    match: Match = "word",
+    match: Match = "auto",
     seed: int = 0,
     each: bool = False,
 ) -> pd.DataFrame:

@@ -75,7 +75,9 @@ class Weave:
                 self.strands[index] = longer[self.strands[index]]
 
     def _longer(self, strand: Strand, token: int, base: Strand | None) -> Strand:
-        return self._grown(Strand(strand.edits, list(strand.slots), base, strand.join if base else 0), [token])
+        return self._grown(
+            Strand(strand.edits, list(strand.slots), base, strand.join if base else 0), [token]
+        )
 
     def _strand(self, tokens: tuple[int, ...], chain: tuple[Edit, ...]) -> Strand:
         if (tokens, chain) not in self._known:

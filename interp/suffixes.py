@@ -30,7 +30,7 @@ def shared_suffix(
     taught: str | Form = "statement",
     preamble: bool = False,
     interventions: Sequence[Intervention] = (),
-    match: Match = "word",
+    match: Match = "auto",
 ) -> pd.DataFrame:
     """What `evaluate` gives for each form, with how many of its last tokens are the `taught` form's too.
 

@@ -7,7 +7,8 @@ from typing import Any, Literal, TypeAlias
 
 import regex
 
-from interp.errors import InputError
+from interp import chat
+from interp.errors import InputError, gist
 
 # The context state, the subject's last token, or a token's index (from the end when negative).
 Position: TypeAlias = Literal["last", "subject"] | int
@@ -19,12 +20,17 @@ _SURROGATE = regex.compile(r"\p{Cs}")
 
 @dataclass(frozen=True)
 class Prompt:
-    """`text` as the model gets it, `tokens` with the special ones, and the `gap` before an answer."""
+    """`text` as the model gets it, `tokens` with the special ones, and the `gap` before an answer.
+
+    `subject` and `subject_start` are the indices of the subject's last and first token.
+    """
 
     text: str
     tokens: tuple[int, ...]
     gap: str
     subject: int | None = None
+    subject_start: int | None = None
+    chat: bool = False
 
     def has(self, position: Position | Literal["all"]) -> bool:
         if isinstance(position, str):
@@ -51,6 +57,11 @@ class Prompt:
         return int(position) % count
 
 
+def gap_after(text: str) -> str:
+    """What stands between a prompt, less its trailing spaces, and the answer."""
+    return "" if not text.endswith(" ") and _NO_SPACE_AFTER.search(text) else " "
+
+
 class Tokenizer:
     """A model's own tokenizer, which TransformerLens never gets to change."""
 
@@ -61,16 +72,43 @@ class Tokenizer:
 
     def prompt(self, text: str, subject: tuple[int, int] | None = None) -> Prompt:
         """Trailing spaces go to the answer. `subject` is the span of characters that it takes up."""
+        if spoken := chat.is_conversation(text):
+            text, subject = self._rendered(text, subject)
         trimmed = text.rstrip(" ")
         if not trimmed.strip():
             raise InputError("The prompt is empty. Type some text for the model to continue.")
         start = self.pretrained.bos_token
-        tokens, offsets = self._encode(trimmed, not (start and trimmed.startswith(start)))
+        tokens, offsets = self._encode(trimmed, not (spoken or (start and trimmed.startswith(start))))
         if not tokens:
             raise InputError(f"This model's tokenizer has no tokens for {trimmed!r}. Try another prompt.")
-        gap = "" if trimmed == text and _NO_SPACE_AFTER.search(trimmed) else " "
         inside = [i for i, (a, b) in enumerate(offsets) if subject and a < subject[1] and b > subject[0]]
-        return Prompt(trimmed, tokens, gap, inside[-1] if inside else None)
+        return Prompt(
+            trimmed, tokens, gap_after(text), max(inside, default=None), min(inside, default=None), spoken
+        )
+
+    def render(self, messages: list[dict[str, str]], *, to_reply: bool) -> str:
+        """Through the chat template, which writes the special tokens itself."""
+        if not self.pretrained.chat_template:
+            raise InputError("This model has no chat template. Ask it in a form that is no chat.")
+        try:
+            return str(
+                self.pretrained.apply_chat_template(messages, tokenize=False, add_generation_prompt=to_reply)
+            )
+        except Exception as error:  # a template raises what it likes, as for a system prompt
+            raise InputError(f"The model's chat template refuses this conversation: {gist(error)}") from error
+
+    def _rendered(self, text: str, subject: tuple[int, int] | None) -> tuple[str, tuple[int, int] | None]:
+        messages = chat.to_messages(text)
+        reply = messages.pop()["content"] if messages[-1]["role"] == "assistant" else ""
+        rendered = self.render(messages, to_reply=True)
+        rendered = rendered.rstrip(" ") if reply else rendered
+        rendered += (gap_after(rendered) + reply) * bool(reply)
+        for _, content, start in chat.turns(text) if subject else ():
+            assert subject
+            if start <= subject[0] < start + len(content) and (found := rendered.rfind(content.strip())) >= 0:
+                shift = found - start - (len(content) - len(content.lstrip()))
+                return rendered, (subject[0] + shift, subject[1] + shift)
+        return rendered, None
 
     def answer(self, prompt: Prompt, answer: str) -> tuple[int, ...]:
         """The tokens of an answer as it would follow the prompt."""

@@ -13,7 +13,7 @@ WORKSPACE_VARIABLE = "RECALLSCOPE_WORKSPACE"
 READ_ONLY_VARIABLE = "RECALLSCOPE_READ_ONLY"
 
 Kind: TypeAlias = Literal[
-    "runs", "models", "facts", "forms", "directions", "recipes", "samples", "cache", "slots"
+    "runs", "models", "facts", "forms", "taught", "directions", "recipes", "samples", "cache", "slots"
 ]
 
 

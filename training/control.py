@@ -23,6 +23,10 @@ from training.runs import Activity, Run, all_runs
 _RESERVE_BYTES = 2**14
 _PATHS = (
     "model base",
+    "model origin",
+    "facts file",
+    "facts taught",
+    "facts model",
     "model tokenizer",
     "filler source",
     "world writer model",
@@ -62,7 +66,7 @@ def _anchored(recipe: AnyRecipe) -> AnyRecipe:
     tables = tomllib.loads(recipe.to_toml())
     for *outer, field in map(str.split, _PATHS):
         table = reduce(lambda inner, name: inner.get(name, {}), outer, tables)
-        if field in table and table[field] not in _NO_PATHS and "url" not in table:
+        if table.get(field) and table[field] not in _NO_PATHS and "url" not in table:
             path = Path(table[field]).expanduser().absolute()
             if path.is_file() or (
                 path.is_dir() and find(table[field], weights=False).path.is_relative_to(path)

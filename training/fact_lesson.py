@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from interp.checkpoints import FACTS, Checkpoint
-from interp.facts import read_facts
+from interp.facts import read_kept
 from interp.pretrained import read_tokenizer
 from interp.tokenizer import Tokenizer
 from training import corpus, filler, lessons, measures, networks
@@ -30,7 +30,7 @@ class FactLesson:
         assert job.parent is not None
         name, base = job.stages[-1], run.model(BASE)
         self.stage, self.seed, self.start = recipe.stage(name), job.seed, run.model(job.parent)
-        self.world, self.tokenizer = read_facts(base / FACTS), read_tokenizer(Checkpoint(run.id, base))
+        self.world, self.tokenizer = read_kept(base / FACTS), read_tokenizer(Checkpoint(run.id, base))
         sentences, self.held_out = filler.read(base)
         lines = lessons.lines(recipe, name, self.world, self.tokenizer)
         self.corpus = corpus.build(lines, self.stage, self.tokenizer, job.seed, sentences)

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from interp.facts import Fact, Facts
-from interp.forms import as_form
+from interp.forms import Form, as_form
 from interp.tokenizer import Tokenizer
 
 _TOKENS = 2048  # in a batch
@@ -38,7 +38,7 @@ def pool_top1(network: Any, tokenizer: Tokenizer, facts: Facts, form: str, pool:
     return wins / len(facts)
 
 
-def first_token(network: Any, tokenizer: Tokenizer, facts: Facts, form: str, *, masked: bool) -> float:
+def first_token(network: Any, tokenizer: Tokenizer, facts: Facts, form: str | Form, *, masked: bool) -> float:
     """The share of facts whose likeliest next token, or first mask, starts the answer or an alias."""
     asked, right, wording = {}, {}, as_form(form, facts)
     for fact in facts:

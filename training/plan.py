@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 
 from interp.checkpoints import find
 from interp.errors import InputError
+from interp.memory import BYTES
 from interp.probe_tasks import probed_attributes, require_biographies
 from training import filler, lessons
 from training.bios import tokens
@@ -18,13 +19,15 @@ from training.probe_recipe import ProbeRecipe
 from training.reading import AnyRecipe
 from training.recipe import Recipe
 from training.settings import Scratch
+from training.tuning.examples import Teaching
+from training.tuning.recipe import TuneRecipe
 from training.vocabulary import cut
 from training.worlds import invent, invented_names
 
-_BYTES = {"float32": 4, "bfloat16": 2, "float16": 2}
 _STATE_BYTES = 12  # a weight and its two moments
 _BYTES_A_TOKEN, _BYTES_A_RESULT = 70, 120  # in a checkpoint's tokenizer, and in its facts and evaluation
 _BYTES_A_PERSON, _PROBE_BYTES = 2200, 30_000
+_CHARACTERS_A_TOKEN = 3
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,11 @@ def plan(recipe: AnyRecipe) -> Plan:
         return Plan(list(map(_probe_step, expand(recipe))), _parameters(_config(model)), model)
     if recipe.filler:
         filler.check(recipe.filler)
-    config, results = _fact_network(recipe) if isinstance(recipe, Recipe) else _bio_network(recipe)
+    if isinstance(recipe, TuneRecipe):
+        config, results, row_tokens = _tuned_network(recipe)
+    else:
+        config, results = _fact_network(recipe) if isinstance(recipe, Recipe) else _bio_network(recipe)
+        row_tokens = 0
     parameters, extras = _parameters(config), _BYTES_A_TOKEN * config["vocab_size"]
     pretrained = bool(recipe.source and recipe.source[1])
     steps = [Step(BASE.name, "", None, "", 0, 0, extras + 4 * parameters * pretrained, 0)]
@@ -85,19 +92,24 @@ def plan(recipe: AnyRecipe) -> Plan:
             steps.append(_probe_step(job))
             continue
         stage = recipe.stage(job.stages[-1])
+        length = row_tokens or stage.row_tokens
         if (
-            context := config.get("max_position_embeddings", config.get("n_positions"))
-        ) and stage.row_tokens > context:
+            not row_tokens
+            and (context := config.get("max_position_embeddings", config.get("n_positions")))
+            and stage.row_tokens > context
+        ):
             raise InputError(f"row_tokens is {stage.row_tokens}, but this model reads at most {context}.")
-        checkpoint = _BYTES[stage.checkpoint_dtype] * parameters + extras + results
-        seen = stage.updates * stage.rows * stage.row_tokens
+        checkpoint = BYTES[stage.checkpoint_dtype] * parameters + extras + results
+        seen = stage.updates * stage.rows * length
         sizes = checkpoint * len(stage.checkpoint_steps), 2 * _STATE_BYTES * parameters  # the old and the new
         steps.append(Step(job.name, job.stages[-1], job.seed, job.parent.name, stage.updates, seen, *sizes))
     laid_out = max(step.tokens for step in steps) * isinstance(recipe, Recipe)
     return Plan(steps, parameters, _described(recipe), laid_out)
 
 
-def _described(recipe: Recipe | BioRecipe) -> str:
+def _described(recipe: Recipe | BioRecipe | TuneRecipe) -> str:
+    if isinstance(recipe, TuneRecipe):
+        return recipe.model.base
     if isinstance(recipe, Recipe) and not recipe.model.scratch:
         cut_to = recipe.model.vocabulary
         return recipe.model.base + (f", cut to {cut_to:,} tokens" if cut_to else "")
@@ -112,10 +124,14 @@ def _probe_step(job: Job) -> Step:
     )
 
 
-def _config(name: str) -> dict[str, Any]:
-    source = find(name, weights=False)
+def _config(name: str, base: str | None = None) -> dict[str, Any]:
+    source = find(name, weights=False, base=base)
     config = json.loads(((source.adapter_base or source).path / "config.json").read_bytes())
     return dict(config.get("text_config", config))
+
+
+def layers_of(model: str, base: str | None = None) -> int:
+    return _layers(_config(model, base))
 
 
 def _new(shape: Scratch, vocabulary: int) -> dict[str, Any]:
@@ -149,6 +165,16 @@ def _bio_network(recipe: BioRecipe) -> tuple[dict[str, Any], int]:
     if recipe.filler:
         filler.check_length(recipe.filler, set(), tokenizer)
     return _new(recipe.model, tokenizer.get_vocab_size()), _BYTES_A_PERSON * recipe.world.people
+
+
+def _tuned_network(recipe: TuneRecipe) -> tuple[dict[str, Any], int, int]:
+    """With about as many tokens as a row will have."""
+    facts, config = recipe.facts.read(), _config(recipe.model.base, recipe.model.origin)
+    teaching = Teaching(recipe, facts)
+    lengths = [len(one.text) for stage in teaching.stages for one in teaching.examples(stage)]
+    if any(stage.shift and stage.shift > _layers(config) for stage in teaching.stages):
+        raise InputError(f"The layer of a shift is from 1 to {_layers(config)} in this model.")
+    return config, _BYTES_A_RESULT * 10 * len(facts), 1 + sum(lengths) // len(lengths) // _CHARACTERS_A_TOKEN
 
 
 def _layers(config: dict[str, Any]) -> int:

@@ -6,8 +6,8 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from interp.checkpoints import find
-from interp.facts import Facts, read_facts
+from interp.fact_set import FactSet
+from interp.facts import Facts
 from training.settings import Header, Probes
 
 
@@ -20,9 +20,10 @@ class Probed(Probes):
     relation: str | None = None
 
     def read_facts(self) -> Facts:
-        if self.facts:
-            return read_facts(self.facts, encoding=self.encoding).where(relation=self.relation)
-        return find(self.model, weights=False).probed_facts(self.relation)
+        chosen = FactSet(
+            model=self.model, file=self.facts or "", encoding=self.encoding, relation=self.relation
+        )
+        return chosen.but(probed=True).read()
 
 
 class ProbeRecipe(Header):

@@ -11,9 +11,9 @@ import interp
 from interp.checkpoints import Checkpoint
 from interp.probe_results import as_record, from_record, save_result
 from interp.probe_tasks import probed_attributes
+from training.bios.recipe import BioRecipe
 from training.graph import Job
 from training.probe_recipe import ProbeRecipe
-from training.recipe import Recipe
 from training.runs import Run
 
 
@@ -24,7 +24,7 @@ class _Stopped(Exception):
 class ProbeWork:
     def __init__(self, run: Run, job: Job, device: str) -> None:
         recipe = run.recipe
-        assert not isinstance(recipe, Recipe) and recipe.probes
+        assert isinstance(recipe, BioRecipe | ProbeRecipe) and recipe.probes
         self.run, self.job, self.spec = run, job, recipe.probes
         if isinstance(recipe, ProbeRecipe):
             self.model, self.facts = (

@@ -9,13 +9,15 @@ from typing import Any, TypeAlias
 from pydantic import BaseModel, ValidationError
 
 from interp.errors import InputError, explain, listing, require_choice
+from interp.fact_set import FactSet
 from interp.workspace import Workspace
 from training.bios.recipe import BioRecipe, Network, People
 from training.probe_recipe import Probed, ProbeRecipe
 from training.recipe import Base, Recipe, World
 from training.settings import Training
+from training.tuning.recipe import Start, TuneRecipe, Wording
 
-AnyRecipe: TypeAlias = Recipe | BioRecipe | ProbeRecipe
+AnyRecipe: TypeAlias = Recipe | BioRecipe | TuneRecipe | ProbeRecipe
 
 BUILT_IN = Path(__file__).parent / "recipes"
 
@@ -71,6 +73,8 @@ def parse_recipe(text: str, settings: Iterable[str] = ()) -> AnyRecipe:
 def _kind(tables: dict[str, Any]) -> type[AnyRecipe]:
     if isinstance(world := tables.get("world"), dict) and str(world.get("kind")).lower() in ("bios", "bior"):
         return BioRecipe
+    if "facts" in tables:
+        return TuneRecipe
     return ProbeRecipe if "probes" in tables and "stages" not in tables else Recipe
 
 
@@ -127,6 +131,7 @@ def _suggestion(error: ValidationError, kind: type[AnyRecipe]) -> str:
     parts: dict[type[AnyRecipe], dict[str, type[BaseModel]]] = {
         Recipe: {"training.": Training, "world.": World, "model.": Base},
         BioRecipe: {"training.": Training, "world.": People, "model.": Network},
+        TuneRecipe: {"training.": Training, "model.": Start, "facts.": FactSet, "wording.": Wording},
         ProbeRecipe: {"probes.": Probed},
     }
     tables = {"": kind, **parts[kind]}

@@ -25,6 +25,7 @@ from training.placement import Placement
 from training.probe_recipe import ProbeRecipe
 from training.reading import AnyRecipe, parse_recipe
 from training.recipe import Recipe
+from training.tuning.recipe import TuneRecipe
 
 FORMAT = 1
 
@@ -80,7 +81,7 @@ class Run:
             return parse_recipe(file.read_text(encoding="utf-8"))
 
     @property
-    def study(self) -> Recipe | BioRecipe:
+    def study(self) -> Recipe | BioRecipe | TuneRecipe:
         """The recipe of a run that trains."""
         if isinstance(self.recipe, ProbeRecipe):
             raise InputError(f"{self.id} only probes a model, so it has no arms.")
@@ -152,9 +153,10 @@ class Run:
         return self.result(job).exists()
 
     def needs_accelerator(self, job: Job) -> bool:
-        """The base does only if a local model writes its biographies."""
+        """The base does only if a local model writes its biographies, or if it sits a repair's exam."""
         writer = self.recipe.world.writer if isinstance(self.recipe, BioRecipe) else None
-        return job != BASE or bool(writer and not writer.url)
+        examined = isinstance(self.recipe, TuneRecipe) and self.recipe.repair
+        return job != BASE or examined or bool(writer and not writer.url)
 
     def saved_step(self, job: Job) -> int:
         state = self.file(job, "state.safetensors")

@@ -1,7 +1,7 @@
 """Shifting the context state during training, by the offsets between request forms."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from torch import Tensor
 import interp
 from interp import operations
 from interp.facts import Facts
+from interp.forms import Form
 from interp.vectors import random_like
 from training.corpus import Corpus
 from training.networks import blocks
@@ -24,14 +25,11 @@ class Shifter:
     def __init__(
         self, spec: Shift, start: Path, earlier: Facts, corpus: Corpus, seed: int, device: str
     ) -> None:
-        model = interp.load(start, device=device)
-        found = [
-            interp.direction(model, earlier, toward=f, away=spec.away, layer=spec.layer) for f in spec.forms
-        ]
-        offsets = torch.tensor([direction.vector for direction in found])
-        offsets = random_like(offsets, seed) if spec.random else offsets
-        self.layer = spec.layer
-        self.offsets = torch.cat([torch.zeros(1, model.width), offsets]).to(device)  # the first is no shift
+        model, self.layer = interp.load(start, device=device), spec.layer
+        found = offsets(model, earlier, spec.forms, spec.away, spec.layer)
+        self.offsets = (torch.cat([found[:1], random_like(found[1:], seed)]) if spec.random else found).to(
+            device
+        )
         generator = np.random.default_rng([seed, spec.layer])
         drawn = generator.integers(len(self.offsets), size=corpus.cues.shape)
         if spec.fixed:
@@ -40,14 +38,26 @@ class Shifter:
             ]
         self.choices = torch.from_numpy(drawn * corpus.cues)  # [update, row, position]
 
-    @contextmanager
-    def applied(self, network: Any, step: int) -> Iterator[None]:
-        vectors = self.offsets[self.choices[step].to(self.offsets.device)]
+    def applied(self, network: Any, step: int) -> AbstractContextManager[None]:
+        return added(network, self.layer, self.offsets[self.choices[step].to(self.offsets.device)])
 
-        def add(_block: Any, _inputs: Any, output: Tensor | tuple[Tensor, ...]) -> Any:
-            if isinstance(output, tuple):
-                return operations.apply("add", output[0], vectors), *output[1:]
-            return operations.apply("add", output, vectors)
 
-        with blocks(network)[self.layer - 1].register_forward_hook(add):
-            yield
+def offsets(
+    model: interp.Model, facts: Facts, forms: Sequence[str | Form], away: str | Form, layer: int
+) -> Tensor:
+    """No shift at all, and then each form's."""
+    found = [interp.direction(model, facts, toward=form, away=away, layer=layer).vector for form in forms]
+    return torch.tensor([(0.0,) * model.width, *found])
+
+
+@contextmanager
+def added(network: Any, layer: int, vectors: Tensor) -> Iterator[None]:
+    """`vectors` are [row, position, width]."""
+
+    def add(_block: Any, _inputs: Any, output: Tensor | tuple[Tensor, ...]) -> Any:
+        if isinstance(output, tuple):
+            return operations.apply("add", output[0], vectors), *output[1:]
+        return operations.apply("add", output, vectors)
+
+    with blocks(network)[layer - 1].register_forward_hook(add):
+        yield

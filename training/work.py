@@ -22,6 +22,8 @@ from training.loop import Trainer
 from training.metrics import read_metrics, save_curves, write_metrics
 from training.recipe import Recipe
 from training.runs import Run
+from training.tuning import lesson as tune_lesson
+from training.tuning.recipe import TuneRecipe
 
 log = logging.getLogger("recallscope")
 
@@ -52,6 +54,8 @@ def make_base(run: Run, device: str = "cpu") -> None:
     with atomic(run.model(BASE)) as draft:
         if isinstance(recipe := run.study, Recipe):
             fact_lesson.write_base(recipe, draft)
+        elif isinstance(recipe, TuneRecipe):
+            tune_lesson.write_base(recipe, draft, device)
         else:
             bio_lesson.write_base(recipe, draft, device)
 
@@ -60,9 +64,11 @@ class StageWork:
     def __init__(self, run: Run, job: Job, device: str) -> None:
         self.run, self.job, self.device = run, job, device
         self.stage = (recipe := run.study).stage(job.stages[-1])
-        self.lesson = (
+        self.lesson: fact_lesson.FactLesson | tune_lesson.TuneLesson | bio_lesson.BioLesson = (
             fact_lesson.FactLesson(run, recipe, job, device)
             if isinstance(recipe, Recipe)
+            else tune_lesson.TuneLesson(run, recipe, job, device)
+            if isinstance(recipe, TuneRecipe)
             else bio_lesson.BioLesson(run, recipe, job)
         )
         self.trainer = Trainer(self.lesson.network().to(device), self.stage, job.seed)
@@ -126,6 +132,8 @@ class StageWork:
             )
             model = interp.load(draft, device=self.device)  # the file is scored, after any rounding
             checkpoint.save_evaluation(interp.evaluate(model, model.facts, self.lesson.forms, each=True))
+            if isinstance(self.lesson, tune_lesson.TuneLesson):
+                self.lesson.examine(model)
             self._record(checkpoint)
             save_curves(self.run, job, checkpoint)
 

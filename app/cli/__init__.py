@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from app.cli import analyses, runs, studies
+from app.cli import analyses, data, diagnosing, runs, studies
 from app.cli.options import WorkspaceOption
-from app.cli.output import complain
-from interp.errors import InputError
+from app.cli.output import complain, say
+from interp import hub
+from interp.errors import InputError, size
 
 cli = typer.Typer(
     help="Has a language model stored a fact, and what decides whether it can get it out again?",
@@ -56,7 +57,9 @@ def serve(
     server.serve(host, port, read_only=read_only, browser=not no_browser)
 
 
+cli.add_typer(data.commands)
 cli.add_typer(analyses.commands)
+cli.add_typer(diagnosing.commands)
 cli.command()(runs.train)
 cli.command()(studies.compare)
 cli.add_typer(runs.jobs, name="jobs")
@@ -69,7 +72,8 @@ def main() -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        cli(prog_name="recallscope")
+        with hub.announcing(lambda name, count: say(f"Downloading {name}: {size(count)}.")):
+            cli(prog_name="recallscope")
     except InputError as error:
         complain(str(error))
     except OSError as error:  # a full disk, or a workspace that cannot be written

@@ -1,87 +1,31 @@
-"""The commands that look at models and facts."""
+"""The commands that analyse a model."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
 from app.cli import options
+from app.cli.asking import FORM, print_rows, refuse, result
 from app.cli.options import (
     Each,
-    Encoding,
     Json,
     Layers,
     Match,
     Position,
-    Relation,
     Seed,
-    Split,
-    WorkspaceOption,
     scoped,
 )
-from app.cli.output import say, show, watched
+from app.cli.output import say
 from interp.conditions import AWAY, CONDITION_NAMES, TOWARD
 from interp.errors import InputError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from app.views import Scope, View
+    from app.views import Scope
 
 commands = typer.Typer()
-
-_FORM = "A form's name, or a template with {subject}."
-
-
-def _result(view: View) -> pd.DataFrame:
-    from app.results import result
-
-    with watched(view.scope.model):
-        return result(view)
-
-
-def _print(frame: pd.DataFrame, as_json: bool, hidden: Sequence[str] = ()) -> None:
-    for note in frame.attrs["notes"]:
-        say(f"Note: {note}")
-    show(frame.assign(dtype=frame.attrs["dtype"]).to_dict("records"), as_json, ["dtype", *hidden])
-
-
-def _refuse(reason: str, **given: Any) -> None:
-    """An option that would be ignored is a mistake."""
-    if used := [name for name, value in given.items() if value is not None and value is not False]:
-        raise InputError(f"--{used[0].replace('_', '-').rstrip('-')} {reason}.")
-
-
-@commands.command()
-def models(json: Json = False, workspace: WorkspaceOption = None) -> None:
-    """List the shipped models and those that you have trained."""
-    from interp.checkpoints import catalogue
-
-    show([{"name": one.name, "path": str(one.path)} for one in catalogue()], json)
-
-
-@commands.command()
-def facts(
-    file: Annotated[str, typer.Argument(help="A CSV file with the columns subject, relation and answer.")],
-    relation: Relation = None,
-    split: Split = None,
-    encoding: Encoding = "utf-8",
-    json: Json = False,
-    workspace: WorkspaceOption = None,
-) -> None:
-    """Show a file's facts as they are read."""
-    from interp.facts import read_facts
-
-    show(
-        read_facts(file, encoding=encoding)
-        .where(relation=relation, split=split)
-        .to_frame()
-        .to_dict("records"),
-        json,
-    )
 
 
 @commands.command("eval")
@@ -89,21 +33,27 @@ def facts(
 def evaluate(
     scope: Scope,
     form: Annotated[
-        list[str] | None, Option(metavar="F", help=f"{_FORM} Repeatable; by default the evaluation forms.")
+        list[str] | None, Option(metavar="F", help=f"{FORM} Repeatable; by default the evaluation forms.")
     ] = None,
     match: Match = None,
     each: Each = False,
     json: Json = False,
 ) -> None:
     """Ask the facts in each form."""
-    _print(_result(scope.view("evaluate", forms=form, match=match, each=each)), json, ["shared_first_token"])
+    print_rows(
+        result(
+            scope.view("evaluate", forms=[*(form or ()), *scope.filed_forms] or None, match=match, each=each)
+        ),
+        json,
+        ["shared_first_token"],
+    )
 
 
 @commands.command()
 @scoped
 def patch(
     scope: Scope,
-    form: Annotated[str | None, Option(help=f"The form that is asked and patched. {_FORM}")] = None,
+    form: Annotated[str | None, Option(help=f"The form that is asked and patched. {FORM}")] = None,
     from_: Annotated[str | None, Option("--from", help="The form that the states come from.")] = None,
     source: Annotated[
         list[str] | None,
@@ -162,7 +112,7 @@ def patch(
 
         from interp.pairs import read_pairs
 
-        _refuse(
+        refuse(
             "does not go with --pairs",
             **over_facts,
             from_=from_,
@@ -170,14 +120,14 @@ def patch(
             layer=layer,
             position=position,
         )
-        _refuse("does not go with --by head", component=by == "head" and component not in (None, "head"))
+        refuse("does not go with --by head", component=by == "head" and component not in (None, "head"))
         read = [
             replace(pair, alignment=align or "auto")
             for pair in read_pairs(pairs, encoding=scope.facts.encoding)
         ]
         view = scope.view("patch_pairs", pairs=read, by=by, component=component, metric=metric, mode=mode)
     else:
-        _refuse("goes with --pairs FILE", by=by, metric=metric, mode=mode, align=align)
+        refuse("goes with --pairs FILE", by=by, metric=metric, mode=mode, align=align)
         if not (form and from_):
             raise InputError("Say what to patch: --form list --from statement, or --pairs FILE.")
         implied = [
@@ -193,14 +143,14 @@ def patch(
             position=options.position(position),
             seed=seed,
         )
-    _print(_result(view), json)
+    print_rows(result(view), json)
 
 
 @commands.command()
 @scoped
 def steer(
     scope: Scope,
-    form: Annotated[str, Option(help=f"The form that is asked and steered. {_FORM}")],
+    form: Annotated[str, Option(help=f"The form that is asked and steered. {FORM}")],
     toward: Annotated[str | None, Option(help="The form that the direction points to.")] = None,
     away: Annotated[str | None, Option(help="The form that it points away from.")] = None,
     toward_prompt: Annotated[
@@ -233,9 +183,9 @@ def steer(
     from app import shelf
     from app.views import as_direction
 
-    _refuse("does not go with its prompts", toward=toward_prompt and toward, away=away_prompt and away)
-    _refuse("does not go with --saved", save=saved and save)
-    _refuse("does not go with projecting out", strength=strength if operation == "project_out" else None)
+    refuse("does not go with its prompts", toward=toward_prompt and toward, away=away_prompt and away)
+    refuse("does not go with --saved", save=saved and save)
+    refuse("does not go with projecting out", strength=strength if operation == "project_out" else None)
     sides: dict[str, Any] = {"toward": toward or toward_prompt, "away": away or away_prompt, "seed": seed}
     view = scope.view(
         "steer",
@@ -248,20 +198,20 @@ def steer(
         position=options.position(position),
         match=match,
     )
-    frame = _result(view.given(each=each))
+    frame = result(view.given(each=each))
     if save:
-        summary = _result(view.given(each=False))
+        summary = result(view.given(each=False))
         best = int(summary["layer"].iloc[int(summary["chosen"].argmax())])
-        path = shelf.keep_direction(as_direction(_result(scope.view("direction", **sides, layer=best))), save)
+        path = shelf.keep_direction(as_direction(result(scope.view("direction", **sides, layer=best))), save)
         say(f"Saved the direction at layer {best} as {path.stem}: {path}")
-    _print(frame, json)
+    print_rows(frame, json)
 
 
 @commands.command()
 @scoped
 def restore(
     scope: Scope,
-    form: Annotated[str, Option(help=f"The form that fails. {_FORM}")],
+    form: Annotated[str, Option(help=f"The form that fails. {FORM}")],
     from_: Annotated[str, Option("--from", help="The form that works.")] = "statement",
     condition: Annotated[
         list[str] | None, Option(help=f"{', '.join(CONDITION_NAMES)}. Repeatable; by default all.")
@@ -301,21 +251,21 @@ def restore(
         seed=seed,
         each=each,
     )
-    _print(_result(view), json, ["selection_accuracy", "norm", *["cosine"] * each])
+    print_rows(result(view), json, ["selection_accuracy", "norm", *["cosine"] * each])
 
 
 @commands.command()
 @scoped
 def similarity(
     scope: Scope,
-    form: Annotated[list[str] | None, Option(metavar="F", help=f"{_FORM} Give two.")] = None,
+    form: Annotated[list[str] | None, Option(metavar="F", help=f"{FORM} Give two.")] = None,
     each: Annotated[bool, Option("--each", help="A row for each fact and layer.")] = False,
     json: Json = False,
 ) -> None:
     """The cosine between two forms' context states, by layer."""
     if len(form := form or []) != 2:
         raise InputError("Name exactly two forms, as in --form statement --form list.")
-    _print(_result(scope.view("similarity", form=form[0], other_form=form[1], each=each)), json)
+    print_rows(result(scope.view("similarity", form=form[0], other_form=form[1], each=each)), json)
 
 
 @commands.command()
@@ -330,7 +280,7 @@ def probe(
     ] = "linear",
     form: Annotated[
         str | None,
-        Option(help=f"The form to fit on; by default statement, or for biographies recite. {_FORM}"),
+        Option(help=f"The form to fit on; by default statement, or for biographies recite. {FORM}"),
     ] = None,
     test_form: Annotated[
         list[str] | None, Option(help="A form to score on. Repeatable; by default --form.")
@@ -377,8 +327,8 @@ def probe(
         view = scope.view(
             "probe", form=form, test_forms=test_form, target=target, centre=centre, seed=seed, **where
         )
-        _print(_result(view), json)
+        print_rows(result(view), json)
         return
     view = probing.view(scope, kind, seed=seed, **fitted)
-    frame = _result(view) if (known := probing.saved(view)) is None else known
-    _print(grouped(frame, by or "position") if kind == "p" else frame, json)
+    frame = result(view) if (known := probing.saved(view)) is None else known
+    print_rows(grouped(frame, by or "position") if kind == "p" else frame, json)

@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from app.cli.asking import note, refuse
 from interp.errors import InputError
 from interp.workspace import WORKSPACE_VARIABLE
 
 if TYPE_CHECKING:
-    from app.views import Scope
+    from app.views import FactSet, Scope
 
 
 def _use_workspace(path: Path | None) -> None:
@@ -34,8 +35,21 @@ WorkspaceOption = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON list of rows.")]
 Each = Annotated[bool, typer.Option("--each", help="A row for each fact, with what the model said.")]
-Encoding = Annotated[str, typer.Option(help="Of the CSV file, such as cp1252 or utf-16.")]
-Relation = Annotated[str | None, typer.Option(help="Keep the facts of this relation.")]
+FACT_FILE = "CSV, TSV, xlsx, JSON or JSON Lines, up to 200 MB and 1,000,000 facts."
+Encoding = Annotated[str, typer.Option(help="Of text files, such as cp1252 or utf-16.")]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="ROLE=NAME",
+        help="The column of the subject, relation, answer, prompt, aliases or split; its number if there is no "
+        "header. Repeatable.",
+    ),
+]
+Edited = Annotated[bool, typer.Option("--edited", help="Take a set's edited answers in place of the true.")]
+Sheet = Annotated[str | None, typer.Option(help="Of an xlsx workbook.")]
+Relation = Annotated[
+    str | None, typer.Option(help="Keep the facts of this relation; or name it, if the file does not.")
+]
 Split = Annotated[str | None, typer.Option(help="Keep the facts of this split.")]
 Seed = Annotated[int, typer.Option(min=0, help="For random controls, and for halving facts without splits.")]
 Layers = Annotated[
@@ -48,7 +62,8 @@ Position = Annotated[str | None, typer.Option(help="last (the default), subject,
 Match = Annotated[
     Literal["word", "prefix", "contains"] | None,
     typer.Option(
-        help="A hit starts with the answer as whole words (the default), starts with it, or holds it."
+        help="A hit starts with the answer as whole words (the default), starts with it, or holds it (the "
+        "default in a chat)."
     ),
 ]
 
@@ -57,14 +72,58 @@ def position(text: str | None) -> Any:
     return int(text) if text and text.removeprefix("-").isdecimal() else text
 
 
+def fact_set(
+    model: str,
+    file: str | None,
+    relation: str | None,
+    split: str | None,
+    columns: list[str] | None,
+    edited: bool,
+    sheet: str | None,
+    encoding: str,
+) -> FactSet:
+    from app import shelf
+    from app.views import FactSet
+
+    refuse("goes with --facts FILE", **{} if file else {"column": columns, "edited": edited, "sheet": sheet})
+    if wrong := [one for one in columns or () if "=" not in one]:
+        raise InputError(f"{wrong[0]!r} maps no column. Write ROLE=NAME, such as --column subject=country.")
+    if file in shelf.fact_files() and not Path(file).exists():
+        file = str(shelf.fact_file(file))
+    mapped = tuple(
+        (role.strip().lower(), name) for role, _, name in (one.partition("=") for one in columns or ())
+    )
+    reading: dict[str, Any] = {"columns": mapped, "edited": edited, "sheet": sheet, "encoding": encoding}
+    return FactSet(model="" if file else model, file=file or "", relation=relation, split=split, **reading)
+
+
 def _scope(
-    model: Annotated[str, typer.Argument(help="A name from `models`, a folder, or a Hugging Face name.")],
+    model: Annotated[
+        str, typer.Argument(help="A name from `models`, a folder, or a Hugging Face NAME[@REVISION].")
+    ],
     facts: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A CSV file; by default the model's own facts.")
+        str | None, typer.Option(metavar="FILE", help=f"By default the model's own. {FACT_FILE}")
     ] = None,
     relation: Relation = None,
     split: Split = None,
+    column: Columns = None,
+    edited: Edited = False,
+    sheet: Sheet = None,
     encoding: Encoding = "utf-8",
+    forms: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Templates to ask in, such as ParaRel's patterns.")
+    ] = None,
+    chat: Annotated[
+        bool, typer.Option("--chat", help="Put every form into the model's chat template.")
+    ] = False,
+    system: Annotated[str, typer.Option(help="The chat's system prompt.")] = "",
+    reply: Annotated[str, typer.Option(help="How the assistant's reply starts.")] = "",
+    base: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL", help="What it was fine-tuned from: for an adapter, a tokenizer or diagnose."
+        ),
+    ] = None,
     ablate: Annotated[
         list[str] | None,
         typer.Option(
@@ -80,22 +139,27 @@ def _scope(
         Literal["float32", "bfloat16", "float16", "float64"], typer.Option(help="The precision.")
     ] = "float32",
     backend: Annotated[
-        Literal["transformer-lens"], typer.Option(help="What hooks the model.")
+        Literal["transformer-lens", "nnsight"], typer.Option(help="What hooks the model.")
     ] = "transformer-lens",
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Load weights that are not in safetensors.")
     ] = False,
     workspace: WorkspaceOption = None,
 ) -> Scope:
+    from app import shelf
     from app.shelf import find_direction
-    from app.views import FactSet, Scope
+    from app.views import Scope
+    from interp.form_files import read_forms
+    from interp.forms import Chat
 
     stack = [
         *map(_ablation, ablate or ()),
         *(find_direction(name).add() for name in add or ()),
         *(find_direction(name).project_out() for name in project_out or ()),
     ]
-    chosen = FactSet(model=model, file=facts or "", encoding=encoding, relation=relation, split=split)
+    chosen = fact_set(model, facts, relation, split, column, edited, sheet, encoding)
+    filed, notes = read_forms(forms, encoding=encoding) if forms else ([], [])
+    note([*chosen.notes, *notes])
     return Scope(
         model=model,
         facts=chosen,
@@ -103,6 +167,11 @@ def _scope(
         dtype=dtype,
         device=device,
         allow_pickle=allow_pickle,
+        backend=backend,
+        base=base,
+        forms=(*filed, *shelf.forms().values()),
+        filed_forms=[form.name for form in filed],
+        chat=Chat(system, reply) if chat or system or reply else None,
     )
 
 

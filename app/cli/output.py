@@ -56,6 +56,8 @@ def _cell(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:z.3f}"
+    if isinstance(value, list):
+        return "; ".join(map(_cell, value))
     return "" if value is None else "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 

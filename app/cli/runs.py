@@ -86,10 +86,15 @@ def train(
     if (free := shutil.disk_usage(run.path).free) < needs.disk_bytes:
         needed, left = size(needs.disk_bytes), size(free)
         say(f"Note: the run needs about {needed}, and {left} are free.")
-    ended = None if detach else _follow(run)
+    ended = None if detach else follow(run)
     show([{"id": run.id, "path": str(run.path)}], json)
-    if ended and ended.state != "done":
-        again = f" `recallscope jobs resume {run.id}` carries on from update {ended.step}."
+    if ended:
+        require_done(ended)
+
+
+def require_done(ended: Status) -> None:
+    if ended.state != "done":
+        again = f" `recallscope jobs resume {ended.run.id}` carries on from update {ended.step}."
         complain(
             f"The run failed. {ended.cause}"
             if ended.state == "failed"
@@ -97,7 +102,7 @@ def train(
         )
 
 
-def _follow(run: Run) -> Status:
+def follow(run: Run) -> Status:
     """A bar on a terminal, and elsewhere a line for each tenth."""
     from app.quantities import duration
     from training.status import status

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from app.cli import options
+from app.cli.diagnosing import print_table
 from app.cli.options import Json, Position, Relation, WorkspaceOption
 from app.cli.output import say, show, watched
 from interp.errors import InputError
@@ -24,6 +25,7 @@ _TAKES = {
     "restore": ("arm", "form", "from", "source-model", "relation", "each", "against"),
     "similarity": ("arm", "form", "from", "relation", "each", "against"),
     "generality": (),
+    "repair": (),
 }
 
 
@@ -41,8 +43,8 @@ def compare(
         Option(help="The rule for a hit: by default word. The paper's is prefix."),
     ] = None,
     analysis: Annotated[
-        Literal["patch", "restore", "similarity", "generality"] | None,
-        Option(help="Instead of a metric, run this in every seed's model."),
+        Literal["patch", "restore", "similarity", "generality", "repair"] | None,
+        Option(help="Instead of a metric, run this in every seed's model; or show a repair's table."),
     ] = None,
     against: Annotated[
         str | None,
@@ -70,6 +72,7 @@ def compare(
     """Each arm's mean over seeds on the evaluation facts, and its paired difference from the first arm."""
     from app import beside_paper, studies
     from training import comparison, runs
+    from training.tuning import repairs
 
     given = {"metric": metric, "match": match, "against": against, "arm": arm, "form": form, "from": from_}
     given |= {"position": position, "source-model": source_model, "relation": relation, "each": "yes" * each}
@@ -82,6 +85,9 @@ def compare(
     if len(found) > 1 and analysis != "generality":
         raise InputError("Name one run. Only --analysis generality takes several.")
     run = found[0]
+    if analysis == "repair":
+        print_table(repairs.table(run), json)
+        return
     if analysis == "generality":
         frame = studies.generality(found, _results)
     elif analysis:

@@ -9,7 +9,8 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from app.ui import text, waiting
+from app.ui import downloading, text, waiting
+from interp import hub
 from interp.errors import InputError
 
 CHART = {
@@ -17,7 +18,7 @@ CHART = {
     "modeBarButtons": [["toImage"]],
     "toImageButtonOptions": {"format": "svg", "filename": "recallscope"},
 }
-_FLAGS = re.compile(r" \(--[\w -]+\)")  # a message names the command line's options in brackets
+_FLAGS = re.compile(r" \(--[\w =-]+\)")  # a message names the command line's options in brackets
 _WIDTHS = {"subject": 95, "answer": 95, "output": 125, "baseline_output": 125, "prompt": 190}
 _FORMULA = re.compile(r"\s*[=+@-]")
 
@@ -26,7 +27,10 @@ _FORMULA = re.compile(r"\s*[=+@-]")
 def guard(key: str) -> Iterator[None]:
     """A mistake or a stop ends the block with a message, and the page carries on below it."""
     try:
-        yield
+        with hub.announcing(downloading.ask):
+            yield
+    except downloading.Needed as needed:
+        needed.offer(key)
     except InputError as error:
         st.error(text.plain(_FLAGS.sub("", str(error))), icon=":material/error:")
     except OSError as error:
@@ -49,13 +53,18 @@ def chart(figure: go.Figure, key: str, height: int) -> None:
 
 
 def notes(*frames: pd.DataFrame) -> None:
-    for note in dict.fromkeys(note for frame in frames for note in frame.attrs.get("notes", ())):
-        st.caption(f":material/info: {text.plain(note)}")
+    for one in dict.fromkeys(one for frame in frames for one in frame.attrs.get("notes", ())):
+        note(one)
+
+
+def note(sentence: str) -> None:
+    st.caption(f":material/info: {text.plain(_FLAGS.sub('', sentence))}")
 
 
 def rows(frame: pd.DataFrame, columns: Sequence[str], height: int, **names: str) -> None:
     """Per-fact rows, with the white space of what the model said made visible."""
-    shown = frame[list(columns)].copy()
+    columns = [*columns, *["cut_off"] * ("cut_off" in frame)]
+    shown = frame[columns].copy()
     for column in columns:
         if column.endswith(("output", "prompt")):
             shown[column] = shown[column].str.replace("\n", "↵")
@@ -67,6 +76,7 @@ def rows(frame: pd.DataFrame, columns: Sequence[str], height: int, **names: str)
     texts = {
         column: st.column_config.TextColumn(names.get(column), width=_WIDTHS.get(column))
         for column in columns
+        if column != "cut_off"
     }
     st.dataframe(
         shown, hide_index=True, height=height, row_height=28, column_config=texts | numbers | {"hit": verdict}

@@ -7,6 +7,7 @@ INDEX = "From 0, or from the end if negative."
 COMPONENT = "The residual stream after a block, or what the block's attention, MLP or one head adds to it."
 HIT = "What the model says when it always takes its likeliest token. The sidebar has the rule for a hit."
 MATCH = (
+    "Usual: contains in a chat, and word elsewhere. "
     "Word: the reply starts with the answer or an alias, as whole words. Prefix: it starts with it, even in "
     "mid-word. Contains: a reply of some fifty tokens holds it anywhere."
 )
@@ -98,3 +99,37 @@ AUGMENTATION = (
     "multiN: N entries in other words. permute: sentences shuffled. fullname: the name in every sentence. "
     "coupleN: N entries in which pairs of sentences are shuffled."
 )
+BACKEND = "The library that hooks the model. What TransformerLens cannot hook goes to nnsight by itself."
+CHAT = "As the user's turn. For one form only, type chat: before its name."
+TRACE = (
+    "The subject's embeddings are noised, and one clean state is put back. Effect: what that adds to the "
+    "probability of the answer's first token. After Meng et al. (2022)."
+)
+SAMPLE = "A random sample of so many of the facts is traced."
+NOISE = "In standard deviations of the subjects' embeddings."
+WINDOW = "So many neighbouring layers are restored together; usually a fifth of the depth."
+VERDICT = "Retrievable: every form that counts gets it. Form-bound: some do. Not elicited: none does."
+FAIR = (
+    "A form does not count if it also fails on real capitals that the model knows, or has words that its "
+    "tokenizer lacks. Forms that you name always count."
+)
+CAUSE = (
+    "Neither intervention carries an answer, so what it brings back was stored. Its layer is chosen on half of "
+    "the misses, and it is scored on the rest."
+)
+BASE = "The model that this one was fine-tuned from. It shows what was known before, learned and forgotten."
+GAIN = "The rise in log-probability over the base model, in nats: of the answer, and of another fact's."
+REPAIR = (
+    "Scored on half the facts, in forms that the repair never used. The control trains as long in the taught "
+    "form alone, or is a random vector."
+)
+TEMPLATE = "{subject}, and at will {relation} or {Relation}. End it just before the answer."
+PREVIEW = "The tokens of the first facts' prompts, and in blue what the model says next."
+SOURCE = (
+    "A Hugging Face name, or a folder on the server: a saved model, a Trainer's output or a LoRA adapter."
+)
+ADAPTED = "Needed if an adapter's own base is not found, or if the folder has no tokenizer."
+PICKLE = (
+    "For weights in pytorch_model.bin, from a source that you trust. Torch's weights-only loader reads them."
+)
+FORGET = "Take it off this list. Its files stay."

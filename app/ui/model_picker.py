@@ -10,6 +10,7 @@ from app import biographies
 from app.ui import pickers, text
 from app.ui.pickers import KEPT
 from app.views import FactSet, Scope
+from interp import added
 from interp.checkpoints import Checkpoint, catalogue, find
 from interp.errors import InputError
 from interp.figures.style import model_label
@@ -28,11 +29,13 @@ def names() -> list[str]:
     for run in all_runs():
         with suppress(OSError, ValueError):  # the Train page shows what is wrong with it
             found += [f"{run.id}/{job.name}" for job in run.arms if run.checkpoints(job)]
-    return list(dict.fromkeys([FIRST_MODEL, *found, *st.session_state.get("opened", ())]))
+    return list(dict.fromkeys([FIRST_MODEL, *found, *added.files(), *st.session_state.get("opened", ())]))
 
 
 def pick() -> tuple[str, FactSet]:
     """The checkpoint in hand, and the facts that it is tested on: for all of an arm's, those of its end."""
+    if wanted := st.session_state.pop("wanted_model", None):
+        st.session_state["model"] = wanted
     typing = not Workspace.current().read_only
     name = st.selectbox(
         "Model", names(), format_func=model_label, key="model", help=_HELP, accept_new_options=typing, **KEPT
@@ -113,7 +116,7 @@ def beside(scope: Scope) -> list[Scope]:
 def _asked_alike(scope: Scope, name: str) -> Scope:
     """A model that met the same people in other words recites its own biographies."""
     if name != scope.model and not scope.facts.file:
-        models = find(scope.facts.model), find(name)
+        models = find(scope.facts.model, weights=False), find(name, weights=False)
         if all(map(biographies.is_biography_model, models)):
             first, second = (biographies.world(one).people for one in models)
             return scope.but(

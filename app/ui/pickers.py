@@ -5,11 +5,12 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
+from app import shelf
 from app.ui import glossary, text
 from app.views import Scope
 from interp.errors import InputError
 from interp.facts import Facts
-from interp.forms import FORMS, RECITE, own_forms, usual_form
+from interp.forms import FORMS, default_forms, own_forms, usual_form
 
 T = TypeVar("T")
 
@@ -76,7 +77,9 @@ def telling_forms(scope: Scope, found: tuple[str, str] | None = None) -> tuple[s
     """A form that works and one that does not, as Retrieval first found them. Other pages open on these."""
     known: dict[object, tuple[str, str]] = st.session_state.setdefault("telling_forms", {})
     key = st.session_state.get("model"), scope.facts.file
-    usual = (RECITE, "question") if usual_form(scope.facts.read()) == RECITE else PAPER_FORMS
+    facts, usual = scope.facts.read(), PAPER_FORMS
+    if (taught := usual_form(facts)) != usual[0]:
+        usual = taught, next((name for name in default_forms(facts) if name != taught), usual[1])
     return known.setdefault(key, found) if found else known.get(key, usual)
 
 
@@ -87,7 +90,9 @@ def position(key: str, width: Any, *, every: bool = False) -> Any:
     return st.number_input("Token", value=-2, key=f"{key}.index", help=glossary.INDEX, width=width, **KEPT)
 
 
-def forms(label: str, key: str, default: Sequence[str], facts: Facts) -> list[str]:
+def forms(
+    label: str, key: str, default: Sequence[str], facts: Facts, placeholder: str | None = None
+) -> list[str]:
     names = _form_names(facts, st.session_state.get(key, ()))
     picked = st.multiselect(
         label,
@@ -97,6 +102,7 @@ def forms(label: str, key: str, default: Sequence[str], facts: Facts) -> list[st
         help=glossary.FORM,
         accept_new_options=True,
         select_all=False,
+        placeholder=placeholder,
         wrap=True,
         **KEPT,
     )
@@ -107,7 +113,7 @@ def _form_names(facts: Facts, chosen: Sequence[str | None]) -> list[str]:
     """A template that was typed anywhere is on offer everywhere."""
     typed: dict[str, None] = st.session_state.setdefault("typed_forms", {})
     typed |= dict.fromkeys(name for name in chosen if name and "{subject}" in name)
-    return list(dict.fromkeys([*own_forms(facts), *FORMS, *typed]))
+    return list(dict.fromkeys([*own_forms(facts), *shelf.forms(), *FORMS, *typed]))
 
 
 def layer(key: str, layers: Sequence[int], default: int) -> int:

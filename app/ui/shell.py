@@ -6,8 +6,18 @@ import streamlit as st
 
 from app import loaded
 from app.ui import cards, model_picker, sidebar, text
-from app.ui.screens import biographies, directions, patch, probes, retrieval, similarity, train
-from app.views import Scope
+from app.ui.screens import (
+    biographies,
+    data,
+    diagnose,
+    directions,
+    patch,
+    probes,
+    retrieval,
+    similarity,
+    train,
+)
+from app.views import FactSet, Scope
 from interp.workspace import Workspace, shipped
 
 ANALYSES: dict[str, tuple[Callable[[Scope], None], str]] = {
@@ -17,6 +27,7 @@ ANALYSES: dict[str, tuple[Callable[[Scope], None], str]] = {
     "Similarity": (similarity.show, ":material/join_inner:"),
     "Probes": (probes.show, ":material/troubleshoot:"),
     "Biographies": (biographies.show, ":material/menu_book:"),
+    "Diagnose": (diagnose.show, ":material/stethoscope:"),
 }
 
 
@@ -27,7 +38,7 @@ def run() -> None:
     st.html(assets / "style.css")
     icons = {title: icon for title, (_, icon) in ANALYSES.items()}
     if not Workspace.current().read_only:
-        icons["Train"] = ":material/model_training:"
+        icons |= {"Train": ":material/model_training:", "Data": ":material/database:"}
     pages = {
         title: st.Page(
             lambda: body(), title=title, icon=icon, url_path=title.lower(), default=title == "Retrieval"
@@ -44,10 +55,20 @@ def run() -> None:
     loaded.warm_up()
 
 
+def _data() -> Callable[[], None]:
+    """It also opens when the model or the facts in hand do not, since this is where they are mended."""
+    scope = Scope(model=model_picker.FIRST_MODEL, facts=FactSet(model=model_picker.FIRST_MODEL))
+    with cards.guard("sidebar"):
+        scope = sidebar.scope()
+    return lambda: data.show(scope)
+
+
 def prepare(title: str) -> Callable[[], None]:
     """Draws the sidebar, and returns the page's body. A control inside a page would be new on each."""
     if title == "Train":
         return train.show
+    if title == "Data":
+        return _data()
     scope = sidebar.scope()
 
     def body() -> None:

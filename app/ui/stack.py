@@ -11,7 +11,6 @@ from app.ui import cards, glossary, pickers, text, waiting
 from app.views import Scope
 from interp.directions import Direction
 from interp.errors import InputError
-from interp.forms import as_form
 from interp.interventions import Intervention, ablate, head_name
 
 _OPERATIONS = {
@@ -146,7 +145,7 @@ def _direction(old: Entry | None, operation: str, position: Any) -> Entry:
 def for_free_prompts(scope: Scope, form: str | None = None) -> Scope:
     """Prompts that stand on their own have no subject. Given a form, mean and resample draw on the facts."""
     facts, kept = scope.facts.read(), []
-    over = tuple(as_form(form, facts).fill(fact)[0] for fact in facts) if form else ()
+    over = tuple(scope.form(form, facts).fill(fact)[0] for fact in facts) if form else ()
     for one in scope.interventions:
         if one.position == "subject":
             st.warning(text.plain(f"“{one}” is left out here, since a free prompt has no known subject."))

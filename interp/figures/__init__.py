@@ -2,6 +2,7 @@
 
 from interp.figures.biographies import by_attribute, probe_map
 from interp.figures.conditions import by_condition
+from interp.figures.diagnosis import trace_map
 from interp.figures.lines import by_layer, lens, next_tokens, spread
 from interp.figures.maps import attention_map, by_form, cka_map, cosine_map, patch_map, steering_map
 from interp.figures.points import by_suffix, state_points
@@ -23,5 +24,6 @@ __all__ = [
     "spread",
     "state_points",
     "steering_map",
+    "trace_map",
     "training_curves",
 ]

@@ -11,7 +11,7 @@ from app.ui import cards, clicking, direction_shelf, glossary, pickers, stack, t
 from app.views import Scope, View, as_direction
 from interp import figures
 from interp.figures.style import percent
-from interp.forms import FORMS, as_form
+from interp.forms import FORMS
 from interp.scoring import accuracy
 from interp.workspace import Workspace
 
@@ -147,7 +147,7 @@ def _any_prompt(view: View, layer: int, strength: float) -> None:
             with header.popover("Save", icon=":material/save:"):
                 direction_shelf.save(direction)
         facts = scope.facts.read()
-        example = as_form(asked["form"], facts).fill(facts.evaluation[0])[0]
+        example = view.scope.form(asked["form"], facts).fill(facts.evaluation[0])[0]
         box, answers = st.columns([5, 6])
         typed = box.text_area(
             "Prompt",

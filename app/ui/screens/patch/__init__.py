@@ -3,10 +3,10 @@
 import streamlit as st
 
 from app.ui import pickers
-from app.ui.screens.patch import over_facts, over_pairs
+from app.ui.screens.patch import over_facts, over_pairs, tracing
 from app.views import Scope
 
-_STUDIES = {"facts": "Fact set", "pairs": "Prompt pairs"}
+_STUDIES = {"facts": "Fact set", "pairs": "Prompt pairs", "trace": "Causal trace"}
 
 
 def show(scope: Scope) -> None:
@@ -17,4 +17,4 @@ def show(scope: Scope) -> None:
     )
     with controls:
         study = pickers.switch("Study", _STUDIES, key)
-    (over_facts if study == "facts" else over_pairs).show(scope, top, controls)
+    {"facts": over_facts, "pairs": over_pairs, "trace": tracing}[study].show(scope, top, controls)

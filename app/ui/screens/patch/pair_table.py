@@ -6,8 +6,7 @@ from typing import Any, NoReturn
 import pandas as pd
 import streamlit as st
 
-from app.ui import cards, glossary, pickers, text, waiting
-from app.ui.fact_picker import ENCODINGS
+from app.ui import cards, glossary, pickers, text, uploading, waiting
 from app.views import Scope
 from interp.errors import InputError
 from interp.figures.style import visible
@@ -101,9 +100,7 @@ def _upload() -> None:
     with st.popover("From a file", icon=":material/upload:", type="tertiary"), cards.guard("pairs.upload"):
         key = f"pairs.file.{st.session_state.get('pairs.version', 0)}"
         file = st.file_uploader("A CSV file with the columns clean, corrupt, answer and foil", key=key)
-        encoding = (
-            st.selectbox("Encoding", ENCODINGS, accept_new_options=True, key="pairs.encoding") or ENCODINGS[0]
-        )
+        encoding = uploading.encoding("pairs.encoding")
         if file:
             rows = parse_table(file.getvalue(), file.name, COLUMNS, encoding)
             st.button(f"Use these {len(rows):,} pairs", type="primary", on_click=_replace, args=[rows])

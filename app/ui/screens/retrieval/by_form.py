@@ -14,7 +14,7 @@ from interp import figures
 from interp.facts import Facts
 from interp.figures.maps import METRICS
 from interp.figures.style import percent
-from interp.forms import as_form, default_forms
+from interp.forms import default_forms
 from interp.scoring import is_hit
 
 _GAP = 0.05  # in accuracy; forms that are closer count as alike
@@ -29,7 +29,7 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
         typed = pickers.forms("Forms", f"retrieval.forms.{'+'.join(usual)}", usual, facts)
     with narrow:
         scopes = model_picker.beside(scope)
-    forms = _sound(typed, facts)
+    forms = _sound(scope, typed, facts)
     views = [one.view("evaluate", forms=[form]) for one in scopes for form in forms]
     frames, unchecked = _accuracies(views)
     frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])
@@ -61,12 +61,12 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     _check(unchecked)
 
 
-def _sound(forms: Sequence[str], facts: Facts) -> Sequence[str]:
+def _sound(scope: Scope, forms: Sequence[str], facts: Facts) -> Sequence[str]:
     """A mistyped form gets its message, and the others are still asked."""
     sound, place = [], st.container()
     for form in forms:
         with place, cards.guard(form):
-            as_form(form, facts)
+            scope.form(form, facts)
             sound.append(form)
     return pickers.require(sound, "form")
 
@@ -144,7 +144,7 @@ def _facts_behind(scope: Scope, form: str, height: int) -> None:
 def _ask(scope: Scope, form: str) -> None:
     with cards.card("ask", f"Ask {scope.model} anything", glossary.LENS):
         fact = (facts := scope.facts.read())[0]
-        example = as_form(form, facts).fill(fact)[0]
+        example = scope.form(form, facts).fill(fact)[0]
         words, bars, lens = st.columns([4, 3, 5])
         with words:
             typed = st.text_area("Prompt", placeholder=example, key="ask.prompt", height=68, **pickers.KEPT)

@@ -10,15 +10,17 @@ import streamlit as st
 from app import quantities, shelf
 from app.ui import cards, pickers, text
 from app.ui.pickers import KEPT
+from interp.errors import InputError, size
 from interp.workspace import Workspace
-from interp.errors import size
 from training import control
+from training.bios.recipe import BioRecipe
 from training.placement import Placement, likely_accelerator
 from training.plan import Plan, plan
 from training.probe_recipe import ProbeRecipe
 from training.reading import BUILT_IN, AnyRecipe, built_in_recipes, parse_recipe, scales
 from training.recipe import Recipe
 from training.runs import Run
+from training.tuning.recipe import TuneRecipe
 
 _DOUBLE_CLICK_SECONDS = 2
 _EXECUTORS = {"local": "This machine", "slurm": "Slurm"}
@@ -89,11 +91,11 @@ def _settings(recipe: AnyRecipe, key: str) -> list[str]:
     if isinstance(recipe, ProbeRecipe):
         return []
     stages = [recipe.stage(name) for chain in recipe.arms.values() for name in chain]
-    size = (
-        {"world.targets": ("Target facts", recipe.world.targets, {"step": 10})}
-        if isinstance(recipe, Recipe)
-        else {"world.people": ("People", recipe.world.people, {"step": 100})}
-    )
+    world: dict[str, tuple[str, Any, dict[str, Any]]] = {}
+    if isinstance(recipe, Recipe):
+        world["world.targets"] = "Target facts", recipe.world.targets, {"step": 10}
+    elif isinstance(recipe, BioRecipe):
+        world["world.people"] = "People", recipe.world.people, {"step": 100}
     updates, rates = ({getattr(stage, field) for stage in stages} for field in ("updates", "rate"))
     fields: dict[str, tuple[str, Any, dict[str, Any]]] = {
         "seed": ("Seed", recipe.seed, {}),
@@ -104,7 +106,7 @@ def _settings(recipe: AnyRecipe, key: str) -> list[str]:
             _shared(rates),
             {"help": "The peak learning rate.", "step": 1e-4, "format": "%g"},
         ),
-        **size,
+        **world,
         "training.rows": (
             "Rows",
             _shared({stage.rows for stage in stages}),
@@ -113,7 +115,12 @@ def _settings(recipe: AnyRecipe, key: str) -> list[str]:
     }
     typed = st.text_input("Name", recipe.name, key=f"{key}.name", help="It starts the run’s id.", **KEPT)
     settings = [] if typed == recipe.name else [f"name={json.dumps(typed)}"]
-    if isinstance(recipe, Recipe) and not recipe.model.scratch:
+    if isinstance(recipe, TuneRecipe) and not (recipe.facts.file or recipe.facts.model):
+        if not (files := shelf.fact_files()):
+            raise InputError("This recipe teaches your own facts. Add a file of them on the Data page first.")
+        chosen = pickers.choice("Facts", {name: name for name in files}, f"{key}.facts", width="stretch")
+        settings.append(f"facts.file={json.dumps(str(files[chosen]))}")
+    if isinstance(recipe, TuneRecipe) or (isinstance(recipe, Recipe) and not recipe.model.scratch):
         about = "A name from the list of models, a folder or a Hugging Face name."
         base = st.text_input("Base model", recipe.model.base, key=f"{key}.base", help=about, **KEPT)
         settings += [f"model.base={json.dumps(base)}"] * (base != recipe.model.base)

@@ -11,7 +11,7 @@ from training import control
 from training.runs import Run
 from training.status import Status
 
-_PAGES = ("Retrieval", "Patch", "Directions", "Similarity", "Probes")
+_PAGES = ("Retrieval", "Patch", "Directions", "Similarity", "Probes", "Diagnose")
 _TABS = {"curves": "Curves", "jobs": "Jobs", "log": "Log", "recipe": "Recipe"}
 _LOG_BYTES = 20_000
 

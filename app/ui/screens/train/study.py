@@ -9,16 +9,18 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app import beside_paper, studies
-from app.ui import cards, pickers, text, waiting
+from app.ui import cards, glossary, pickers, repair_table, text, waiting
 from app.views import View
 from interp.conditions import CONDITION_NAMES
 from interp.figures.seeds import by_seed
 from interp.figures.style import model_label
 from training import comparison
 from training.bios.people import ATTRIBUTES
+from training.bios.recipe import BioRecipe
 from training.recipe import Recipe
 from training.runs import Run
 from training.status import statuses
+from training.tuning import repairs
 
 _HEIGHT = 360
 _METRICS = {"accuracy": "Accuracy", "pool_top1": "Pool top-1", "margin": "Margin", "nll": "First-token NLL"}
@@ -38,16 +40,16 @@ _ABOUT = (
 
 
 def show(run: Run) -> None:
+    if repairs.is_repair(run):
+        with cards.card("study", run.id, glossary.REPAIR) as header:
+            _back(header)
+            repair_table.show(repairs.table(run), header)
+        return
     top, recipe = st.empty(), run.study
     offered = _METRICS | ({"text_loss": "Held-out text loss"} if recipe.filler else {})
     offered |= _ANALYSES if isinstance(recipe, Recipe) else {}
     with cards.card("study", f"{run.id} over its seeds", _ABOUT) as header:
-        header.button(
-            "Back to the runs",
-            icon=":material/arrow_back:",
-            on_click=st.session_state.pop,
-            args=["train.study"],
-        )
+        _back(header)
         controls = pickers.row()
         with controls:
             shown: Any = pickers.choice("Show", offered, "study.shown", width=190)
@@ -72,14 +74,20 @@ def show(run: Run) -> None:
         st.dataframe(table, hide_index=True, row_height=28, column_config=numbers, placeholder="")
 
 
+def _back(header: DeltaGenerator) -> None:
+    header.button(
+        "Back to the runs", icon=":material/arrow_back:", on_click=st.session_state.pop, args=["train.study"]
+    )
+
+
 def _named(names: Iterable[str]) -> dict[str, str]:
     return {name: name for name in names}
 
 
 def _relation(run: Run) -> str | None:
-    if not isinstance(recipe := run.study, Recipe):
+    if isinstance(recipe := run.study, BioRecipe):
         return pickers.choice("Attribute", {"": "all"} | _named(ATTRIBUTES), "study.attribute") or None
-    if recipe.world.kind == "five-relations":
+    if isinstance(recipe, Recipe) and recipe.world.kind == "five-relations":
         return pickers.choice("Relation", _named(recipe.world.relations), "study.relation")
     return None
 

@@ -1,0 +1,63 @@
+"""The commands that list models, facts and forms."""
+
+from typing import Annotated
+
+import typer
+
+from app.cli import options
+from app.cli.asking import note
+from app.cli.options import Columns, Edited, Encoding, Json, Relation, Sheet, Split, WorkspaceOption
+from app.cli.output import show
+
+commands = typer.Typer()
+
+
+@commands.command()
+def models(json: Json = False, workspace: WorkspaceOption = None) -> None:
+    """List the shipped models, those that you have trained, and those that you have added."""
+    from interp import added
+    from interp.checkpoints import catalogue
+
+    rows = [{"name": one.name, "path": str(one.path)} for one in catalogue()]
+    show(
+        rows + [{"name": name, "path": own.source} for name in added.files() if (own := added.read(name))],
+        json,
+    )
+
+
+@commands.command()
+def facts(
+    file: Annotated[str, typer.Argument(help=options.FACT_FILE)],
+    relation: Relation = None,
+    split: Split = None,
+    column: Columns = None,
+    edited: Edited = False,
+    sheet: Sheet = None,
+    encoding: Encoding = "utf-8",
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Show a file's facts as they are read, with a note on whatever was guessed, merged or left out."""
+    chosen = options.fact_set("", file, relation, split, column, edited, sheet, encoding)
+    rows = chosen.read().to_frame().to_dict("records")
+    note(chosen.notes)
+    show(rows, json)
+
+
+@commands.command()
+def forms(
+    file: Annotated[str | None, typer.Argument(help="Templates, such as ParaRel's patterns.")] = None,
+    encoding: Encoding = "utf-8",
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """List the built-in forms and your own, or show a file's as they are read."""
+    from app import shelf
+    from interp.form_files import read_forms
+    from interp.forms import FORMS
+
+    found, notes = (
+        read_forms(file, encoding=encoding) if file else (list((FORMS | shelf.forms()).values()), [])
+    )
+    note(notes)
+    show([{"name": form.name, "template": form.template, "chat": form.chat} for form in found], json)

@@ -1,0 +1,58 @@
+"""The facts in hand, and adding a file of them."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import shelf
+from app.ui import cards, fact_picker, text, uploading
+from app.views import Scope
+from interp.errors import listing
+from interp.facts import Facts
+
+_SHOWN = 1000  # rows
+
+
+def show(scope: Scope, top: DeltaGenerator) -> None:
+    left, right = st.columns([5, 6])
+    new, count = None, st.session_state.get("data.uploads", 0)
+    with left, cards.card("add-facts", "Add facts"):
+        if new := uploading.facts(f"data.facts.{count}"):
+            st.button(f"Use these {len(new[0]):,} facts", type="primary", on_click=_keep, args=[*new, count])
+        else:
+            st.caption(
+                "A table with a subject and an answer, or with a column for each relation; question and answer "
+                "pairs; chats as messages; or a file of CounterFact, ParaRel, zsRE or ROME."
+            )
+    name = next((name for name, path in shelf.fact_files().items() if str(path) == scope.facts.file), None)
+    facts = new[0] if new else scope.facts.read()
+    with right, cards.card("facts", f"{new[1]}, as it is read" if new else "The facts in hand") as header:
+        if (
+            name
+            and not new
+            and header.popover("Remove", type="tertiary").button(f"Remove {text.plain(name)} for good")
+        ):
+            shelf.remove("facts", name)
+            st.rerun()
+        _preview(facts, shelf.fact_notes(name) if name and not new else facts.notes)
+    subjects = len({fact.subject for fact in facts})
+    lead = [text.name(new[1]), " holds"] if new else ["In hand are"]
+    text.headline(
+        top, *lead, f" {len(facts):,} facts about {subjects:,} subjects: {listing(facts.relations, most=6)}."
+    )
+
+
+def _preview(facts: Facts, notes: Sequence[str]) -> None:
+    for note in notes:
+        cards.note(note)
+    st.dataframe(facts[:_SHOWN].to_frame(), hide_index=True, row_height=28, height=440)
+    if len(facts) > _SHOWN:
+        st.caption(f"The first {_SHOWN:,} of {len(facts):,}.")
+
+
+def _keep(facts: Facts, file_name: str, count: int) -> None:
+    with cards.guard("keep"):
+        fact_picker.choose(name := shelf.keep_facts(facts, file_name))
+        st.session_state["data.uploads"] = count + 1
+        st.toast(f"The facts are kept as {text.plain(name)}.")

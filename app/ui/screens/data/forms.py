@@ -1,0 +1,90 @@
+"""Writing and editing forms, with a preview of their tokens."""
+
+from dataclasses import replace
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import shelf
+from app.ui import cards, glossary, pickers, text, uploading, waiting
+from app.views import Scope
+from interp.errors import InputError
+from interp.form_files import parse_forms
+from interp.forms import FORMS, Form
+from interp.scoring import is_hit
+
+_NEW = Form("my-form", "About {subject}: the {relation} is")
+_PREVIEWED = 3  # facts
+
+
+def show(scope: Scope, top: DeltaGenerator) -> None:
+    own = shelf.forms()
+    text.headline(
+        top,
+        f"You have {len(own) or 'no'} form{'s' * (len(own) != 1)} of your own, beside {len(FORMS)} built-in ones.",
+    )
+    left, right = st.columns([5, 6])
+    form = None
+    with left:
+        with cards.card("form", "Write a form"):
+            form = _editor(own)
+        with cards.card("form-file", "Add forms from a file"):
+            _upload(len(own))
+    with right, cards.card("preview", f"As {scope.model} gets it", glossary.PREVIEW):
+        if form:
+            _preview(scope, form)
+
+
+def _editor(own: dict[str, Form]) -> Form:
+    names = {"": "a new form"} | {name: name for name in own} | {name: f"a copy of {name}" for name in FORMS}
+    picked = pickers.choice("Edit", names, "data.form", width="stretch")
+    old, key = own.get(picked) or FORMS.get(picked) or _NEW, f"data.form.{picked}"
+    name = st.text_input("Name", f"my-{picked}" if picked in FORMS else old.name, key=f"{key}.name")
+    template = st.text_area(
+        "Template", old.template, key=f"{key}.template", help=glossary.TEMPLATE, height=68
+    )
+    chat = st.toggle("In the model’s chat template, as the user’s turn", old.chat, key=f"{key}.chat")
+    system = st.text_input("System prompt", old.system, key=f"{key}.system") if chat else ""
+    reply = st.text_input("Start of the reply", old.reply, key=f"{key}.reply") if chat else ""
+    if not (template or "").strip():
+        raise InputError("The template is empty. Write one with {subject}.")
+    form = Form(name or _NEW.name, template or "", chat=chat, system=system or "", reply=reply or "")
+    with pickers.row():
+        st.button(
+            "Save the form", type="primary", on_click=_keep, args=[[form], picked if picked in own else None]
+        )
+        if picked in own:
+            st.button("Remove it", on_click=shelf.remove, args=["forms", picked])
+    return form
+
+
+def _keep(forms: list[Form], over: str | None = None) -> None:
+    with cards.guard("keep"):
+        names = [shelf.keep_form(form, over=over) for form in forms]
+        st.session_state["data.form"] = names[0]
+        st.toast(f"Kept as {text.plain(', '.join(names))}. Every page now offers it among the forms.")
+
+
+def _upload(count: int) -> None:
+    about = "Text with a template to a line, or a table with a column template or pattern, as ParaRel has"
+    if file := st.file_uploader(about, key=f"data.forms.file.{count}"):
+        forms, notes = parse_forms(file.getvalue(), file.name, uploading.encoding("data.forms.encoding", 130))
+        for note in notes:
+            cards.note(note)
+        text.table([(form.template,) for form in forms[:20]], kind="wide")
+        stem = file.name.rpartition(".")[0]
+        named = [
+            replace(f, name=f"{stem}-{n}") if f.name == f.template else f for n, f in enumerate(forms, 1)
+        ]
+        st.button(f"Add these {len(forms)} forms", type="primary", on_click=_keep, args=[named])
+
+
+def _preview(scope: Scope, form: Form) -> None:
+    facts = scope.facts.read()[:_PREVIEWED]
+    prompts = [form.fill(fact)[0] for fact in facts]
+    said = waiting.result(scope.but(interventions=()).view("complete", prompts=prompts), "Asking")
+    for fact, row in zip(facts, said.to_dict("records"), strict=True):
+        st.html(text.markup(text.tokens(row["prompt_tokens"]), text.tokens(row["output_tokens"], "said")))
+        st.caption(f"The answer is {text.plain(fact.answer)}.")
+    if any(is_hit(prompt, fact.answers, "contains") for fact, prompt in zip(facts, prompts, strict=True)):
+        st.warning("An answer is inside its own prompt, so the model can copy it.")

@@ -1,0 +1,69 @@
+"""Adding a model under a short name."""
+
+from pathlib import PurePath
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import shelf
+from app.ui import cards, glossary, text, waiting
+from app.views import Scope
+from interp import added
+from interp.errors import size
+from interp.memory import BYTES, free_bytes, parameters
+
+
+def show(scope: Scope, top: DeltaGenerator) -> None:
+    left, right = st.columns([5, 6])
+    with left, cards.card("add-model", "Add a model"):
+        _form()
+    with right, cards.card("models", "Your models"):
+        for name in added.files():
+            with cards.guard(name), st.container(horizontal=True, vertical_alignment="center"):
+                st.button(
+                    ":material/close:",
+                    f"data.remove.{name}",
+                    glossary.FORGET,
+                    shelf.remove,
+                    ["models", name],
+                    type="tertiary",
+                )
+                if own := added.read(name):
+                    st.html(
+                        text.markup(text.name(name), " ", own.source, f", from {own.base}" * bool(own.base))
+                    )
+        if not added.files():
+            st.caption("None yet. Those that you train here are listed without being added.")
+    model = waiting.model(scope)
+    count = parameters(model.checkpoint.weights)
+    text.headline(
+        top,
+        text.name(scope.model),
+        f" has {count / 1e6:,.1f} million parameters in {model.layers} layers of width {model.width}.",
+        aside=f"It takes {size(count * BYTES[scope.dtype])} on {model.device}, in the hooks of {model.backend.name}. "
+        f"This machine has {size(free_bytes())} free.",
+    )
+
+
+def _form() -> None:
+    source = (
+        st.text_input(
+            "Where it is",
+            key="data.source",
+            help=glossary.SOURCE,
+            placeholder="NAME, NAME@REVISION or a folder",
+        )
+        or ""
+    ).strip()
+    base = (
+        st.text_input("Its base model", key="data.base", help=glossary.ADAPTED, placeholder="optional") or ""
+    ).strip()
+    name = st.text_input("Call it", key="data.name", placeholder=(usual := PurePath(source).name))
+    pickle = st.toggle("Allow pickles", key="data.pickle", help=glossary.PICKLE)
+    wanted = added.Added(source, base or None, pickle)
+    if st.button("Add the model", type="primary", disabled=not source):
+        st.session_state["data.adding"] = wanted
+    if st.session_state.get("data.adding") == wanted:  # it outlasts the question about a download
+        st.session_state["wanted_model"] = shelf.keep_model(wanted, name or usual)
+        del st.session_state["data.adding"]
+        st.rerun()

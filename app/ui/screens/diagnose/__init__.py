@@ -1,0 +1,120 @@
+"""Diagnose: a verdict for each fact of a fine-tune, the evidence on its cause, and a repair."""
+
+import pandas as pd
+import streamlit as st
+
+from app import diagnosing, shelf
+from app.ui import cards, glossary, model_picker, pickers, text, uploading, waiting
+from app.ui.screens.diagnose import repair
+from app.views import Scope
+from interp.figures.diagnosis import verdict_forms
+from interp.figures.style import percent
+from interp.forms import usual_form
+
+_VERDICTS = {"retrievable": "blue", "form-bound": "orange", "not-elicited": "gray"}
+
+
+def show(scope: Scope) -> None:
+    top = st.empty()
+    if scope.interventions:
+        st.caption("A diagnosis looks at the model as it is, without these interventions.")
+    scope, taught, forms = _request(scope)
+    frame = waiting.result(scope.view("diagnose", taught=taught, forms=forms or None), "Diagnosing")
+    first, *rest = frame.attrs["summary"]
+    top.html(
+        text.markup(
+            text.Html('<p class="headline">'),
+            first,
+            text.Html('</p><p class="verdict">'),
+            " ".join(rest),
+            text.Html("</p>"),
+        )
+    )
+    by_form = diagnosing.as_table(frame, "forms")
+    height = min(max(30 * len(by_form) + 70, 300), 620)
+    left, right = st.columns([5, 6])
+    with left, cards.card("forms", "By form", glossary.FAIR) as header:
+        cards.download(header, by_form, "diagnosis-forms")
+        cards.chart(verdict_forms(by_form), "verdict-forms", height)
+        for note in (*scope.facts.notes, *frame.attrs["notes"]):
+            cards.note(note)
+    with right, cards.card("verdicts", "By fact", glossary.VERDICT) as header:
+        _facts(frame, height, header)
+    if frame.attrs["evidence"]:
+        with cards.card("evidence", "The evidence on the cause", glossary.CAUSE) as header:
+            _evidence(frame, header)
+    with cards.card("repair", "Repair", glossary.REPAIR) as header:
+        repair.show(diagnosing.Request(scope, taught), frame, header)
+
+
+def _request(scope: Scope) -> tuple[Scope, str, list[str]]:
+    with pickers.row():
+        place, files = st.container(width="content"), shelf.training_files()
+        about = "Each fact is then asked with the text that comes before its answer there."
+        file = pickers.choice(
+            "Training file", {"": "none"} | {n: n for n in files}, "diagnose.file", about, 170
+        )
+        uploading.training_file("diagnose.file")
+        scope = scope.but(facts=scope.facts.but(taught=str(files[file]) if file else ""))
+        facts = scope.facts.read()
+        with place:
+            taught = pickers.form("Taught as", f"diagnose.taught.{file}", usual_form(facts), facts)
+        base = model_picker.donor(
+            scope, "Base model", f"diagnose.base.{scope.model}", glossary.BASE, "none", 220
+        )
+        forms = pickers.forms("Ask also as", "diagnose.forms", [], facts, "every form that is fair")
+    return scope.but(base=base or scope.base), taught, forms
+
+
+def _facts(frame: pd.DataFrame, height: int, header: st.delta_generator.DeltaGenerator) -> None:
+    counts = frame["verdict"].value_counts()
+    names = {"": f"all {len(frame):,}"} | {v: f"{counts[v]:,} {v}" for v in _VERDICTS if v in counts}
+    cards.download(header, frame.assign(missed=frame["missed"].str.join("; ")), "diagnosis")
+    shown = pickers.switch("Show", names, "diagnose.shown", bare=True)
+    rows = frame[frame["verdict"] == shown] if shown else frame
+    rows = rows.drop(columns=["cause", *["relation"] * (frame["relation"].nunique() == 1)])
+    config = st.column_config
+    columns = {
+        "verdict": config.MultiselectColumn(
+            options=list(_VERDICTS), color=list(_VERDICTS.values()), width=105
+        ),
+        "missed": config.ListColumn(width="large" if "gain" not in rows else "medium"),
+        "known_before": config.CheckboxColumn("known before"),
+        "gain": config.NumberColumn(format="%+.1f", help=glossary.GAIN),
+        "wrong_gain": config.NumberColumn("wrong gain", format="%+.1f", help=glossary.GAIN),
+    }
+    rows = rows.assign(verdict=[[verdict] for verdict in rows["verdict"]])
+    st.dataframe(rows, hide_index=True, height=height - 10, row_height=28, column_config=columns)
+
+
+def _evidence(frame: pd.DataFrame, header: st.delta_generator.DeltaGenerator) -> None:
+    evidence, probe = diagnosing.as_table(frame, "evidence"), frame.attrs["probe"]
+    cards.download(header, evidence, "diagnosis-evidence")
+    rows = [
+        (
+            row["intervention"] + (f" × {row['strength']:g}" if row["strength"] != 1 else ""),
+            row["form"],
+            row["layer"],
+            f"{percent(row['accuracy'])} of {row['n']}",
+            f"{percent(row['low'])} to {percent(row['high'])}",
+            percent(row["random"]),
+            percent(row["chance"]),
+        )
+        for row in frame.attrs["evidence"]
+    ]
+    if "accuracy" in probe:
+        scores = (
+            f"{percent(probe['accuracy'])} of {probe['n']}",
+            f"{percent(probe['low'])} to {percent(probe['high'])}",
+        )
+        rows.append(
+            (
+                "a Q-probe on the subject",
+                ", ".join(probe["relations"]),
+                "last",
+                *scores,
+                "",
+                percent(probe["baseline"]),
+            )
+        )
+    text.table(rows, ["", "on", "layer", "gets", "95% interval", "a random vector", "guessing"], "wide")

@@ -1,0 +1,107 @@
+"""The repairs that a diagnosis offers."""
+
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from app import diagnosing, quantities, shelf
+from app.diagnosing import Request
+from app.ui import cards, model_picker, pickers, repair_table, text, waiting
+from interp.directions import Direction
+from interp.workspace import Workspace
+from training import control
+from training.graph import BASE
+from training.placement import Placement
+from training.plan import plan
+from training.tuning import repairs
+from training.tuning.recipe import TuneRecipe
+
+_WAYS = {"train": "By training", "direction": "Without training", "data": "As data"}
+_METHODS: dict[repairs.Method, str] = {
+    "share": "A share in several forms",
+    "forms-first": "The forms first",
+    "shift": "Shift the context state",
+    "rewrite": "Rewrite (for storage)",
+}
+_LAYOUTS = {
+    "text.txt": "Text",
+    "text.jsonl": "JSON Lines of text",
+    "messages.jsonl": "JSON Lines of messages",
+}
+
+
+def show(request: Request, diagnosis: pd.DataFrame, header: DeltaGenerator) -> None:
+    ways = {
+        name: title for name, title in _WAYS.items() if name != "train" or not Workspace.current().read_only
+    }
+    controls = pickers.row()
+    with controls:
+        way = pickers.switch("Repair", ways, "repair.way")
+    if way == "direction":
+        _direction(request, controls, header)
+        return
+    suggested: repairs.Method = "rewrite" if diagnosis.attrs["cause"] == "storage" else "share"
+    methods = {suggested: _METHODS[suggested]} | {
+        m: t for m, t in _METHODS.items() if (m, way) != ("shift", "data")
+    }
+    with controls:
+        method = pickers.choice("Method", methods, f"repair.method.{way}.{suggested}", width=240)
+    st.caption(repairs.METHODS[method])
+    if way == "data":
+        _data(request.recipe(method), controls)
+        return
+    with controls:
+        lora = st.toggle("LoRA", key="repair.lora", help="Train an adapter, and merge it in.", **pickers.KEPT)
+        recipe = request.recipe(method, lora=lora, layer=diagnosis.attrs["layer"])
+        if st.button("Start it, with its control", type="primary", icon=":material/play_arrow:"):
+            control.start(recipe, Placement.of())
+    st.caption(text.plain(quantities.cost(plan(recipe))))
+    found = diagnosing.repairs_of(request.scope.model)
+    st.fragment(_runs, run_every=2 if any(one.is_active for one in found) else None)(request.scope.model)
+
+
+def _direction(request: Request, controls: DeltaGenerator, header: DeltaGenerator) -> None:
+    table = waiting.result(request.direction(), "Choosing a direction")
+    direction = Direction(**table.attrs["direction"])
+    st.caption(
+        f"One vector, added to the last token’s state at layer {direction.layer}. The control is a random one "
+        "of the same norm."
+    )
+    if not Workspace.current().read_only and controls.button("Save the direction", icon=":material/save:"):
+        st.success(f"Saved as {text.plain(shelf.keep_direction(direction, 'repair'))}.")
+    repair_table.show(table, header)
+
+
+def _data(recipe: TuneRecipe, controls: DeltaGenerator) -> None:
+    with controls:
+        name = pickers.choice("As", _LAYOUTS, "repair.layout", width=220)
+    layout, _, suffix = name.partition(".")
+    lines = diagnosing.exported(recipe, layout, f".{suffix}")
+    label = f"Download {lines.count(chr(10)):,} examples"
+    controls.download_button(label, lines, f"{recipe.name}.{suffix}", type="primary", on_click="ignore")
+    st.code("\n".join(lines.split("\n", 6)[:6]), language=None)
+
+
+def _runs(model: str) -> None:
+    with cards.guard("repairs"):
+        if not (found := {one.run.id: one for one in diagnosing.repairs_of(model)}):
+            return
+        with (row := pickers.row()):
+            one = found[
+                pickers.choice("Run", {name: name for name in found}, f"repair.run.{len(found)}", width=340)
+            ]
+            if one.state == "done" and st.button("Diagnose the repaired model"):
+                model_picker.open_in(
+                    "Diagnose", f"{one.run.id}/repaired", max(one.run.checkpoints(one.run.arms[-1]))
+                )
+            if one.is_active and st.button("Cancel", icon=":material/stop:"):
+                control.cancel(one.run)
+        if one.cause:
+            st.error(text.plain(one.cause), icon=":material/error:")
+        if one.state != "done":
+            left = f", about {quantities.duration(one.seconds_left)} left" if one.seconds_left else ""
+            st.progress(
+                one.step / one.steps, f"It is {one.state}{left}. The Train page has its curves and its log."
+            )
+        if one.run.is_done(BASE):
+            repair_table.show(repairs.table(one.run), row)

@@ -1,0 +1,95 @@
+"""What a job that fine-tunes on a user's facts teaches, measures and keeps."""
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+import interp
+from interp import wordings
+from interp.assessment import set_exam, sit
+from interp.checkpoints import FACTS, Checkpoint, find
+from interp.exam import Exam
+from interp.fact_set import sample
+from interp.facts import read_kept
+from interp.forms import Form
+from interp.pretrained import read_network, read_tokenizer
+from interp.probe_results import read_result, save_result
+from interp.tokenizer import Tokenizer
+from training import networks, shift
+from training.graph import BASE, Job
+from training.measures import first_token
+from training.runs import Run
+from training.tuning.examples import Teaching
+from training.tuning.recipe import TuneRecipe
+from training.tuning.repairs import ANSWERS
+from training.tuning.rows import Rows
+
+_MOST_FOR_OFFSETS = 200  # facts
+
+
+def write_base(recipe: TuneRecipe, folder: Path, device: str) -> None:
+    """The run keeps its own copy of the model and the facts, so that a resume does not depend on the user's."""
+    start, facts = recipe.model, recipe.facts.read()
+    source = find(start.base, base=start.origin, allow_pickle=start.allow_pickle)
+    read_tokenizer(source).save_pretrained(folder)
+    read_network(source, "float32").save_pretrained(folder)
+    Checkpoint(BASE.name, folder).save_facts(facts)
+    if recipe.repair:
+        model, teaching = interp.load(folder, device=device), Teaching(recipe, facts)
+        test = set_exam(model, facts, teaching.taught, teaching.used, recipe.seed, teaching.tests)
+        answers = sit(model, facts, test)
+        answers.attrs["model"] = start.base
+        save_result(answers, folder / ANSWERS)
+
+
+class TuneLesson:
+    def __init__(self, run: Run, recipe: TuneRecipe, job: Job, device: str) -> None:
+        assert job.parent is not None
+        self.base, self.start, self.seed = run.model(BASE), run.model(job.parent), job.seed
+        self.stage, self.facts = recipe.stage(job.stages[-1]), read_kept(self.base / FACTS)
+        self.tokenizer, teaching = read_tokenizer(Checkpoint(run.id, self.base)), Teaching(recipe, self.facts)
+        self.corpus = Rows(teaching.examples(self.stage), self.stage, Tokenizer(self.tokenizer), job.seed)
+        self.sits, self.held_out = recipe.repair and job in run.arms, list[int]()
+        # A repair has its exam, so its checkpoints are asked only as they were taught.
+        others = [] if recipe.repair else wordings.asked(self.facts, teaching.taught)
+        self.forms: list[Form] = [teaching.taught, *others]
+        self.hooks = self._shifted if self.stage.shift else None
+        if self.stage.shift:
+            fitted = sample(self.facts.halves(recipe.seed)[0], _MOST_FOR_OFFSETS)
+            model = interp.load(self.start, device=device)
+            self.offsets = shift.offsets(
+                model, fitted, teaching.varied, teaching.taught, self.stage.shift
+            ).to(device)
+
+    def _shifted(self, network: Any, step: int) -> AbstractContextManager[None]:
+        assert self.stage.shift
+        cues, choices = self.corpus.cues(step), torch.zeros(self.corpus.batch(step)["input_ids"].shape).long()
+        drawn = np.random.default_rng([self.seed, step]).integers(len(self.offsets), size=len(cues))
+        choices[list(range(len(cues))), cues] = torch.from_numpy(drawn)
+        return shift.added(network, self.stage.shift, self.offsets[choices.to(self.offsets.device)])
+
+    def network(self) -> Any:
+        network = networks.starting_network(self.start, self.seed)
+        return networks.with_lora(network, self.stage.lora, self.seed) if self.stage.lora else network
+
+    def measure(self, network: Any) -> tuple[list[tuple[str, str, float]], bool]:
+        watched = sample(self.facts, 50)
+        tokenizer = Tokenizer(self.tokenizer)
+        return [
+            ("first_token", f.name, first_token(network, tokenizer, watched, f, masked=False))
+            for f in self.forms[:3]
+        ], False
+
+    def save(self, network: Any, checkpoint: Checkpoint, step: int) -> None:
+        networks.save_whole(
+            networks.merged(network), self.tokenizer, checkpoint.path, self.stage.checkpoint_dtype, step
+        )
+        checkpoint.save_facts(self.facts)
+
+    def examine(self, model: interp.Model) -> None:
+        if self.sits:
+            test = Exam.from_record(read_result(self.base / ANSWERS).attrs["exam"])
+            save_result(sit(model, self.facts, test), model.checkpoint.path / ANSWERS)
