@@ -1,4 +1,4 @@
-"""The models, facts, forms, directions and recipes that a user keeps in the workspace. Adding one overwrites nothing."""
+"""What a user keeps in the workspace: models, facts, forms and so on. Adding one overwrites nothing."""
 
 import re
 from collections.abc import Iterator
@@ -68,7 +68,7 @@ def forms() -> dict[str, Form]:
     found = {}
     for file in _listed("forms", "[!.]*.json"):
         try:
-            found[file.stem] = Form(**read_record(file, FORMAT) | {"name": file.stem})
+            found[file.stem] = Form(file.stem, **read_record(file, FORMAT))
         except TypeError as error:
             raise InputError(f"{file} is damaged: {error}.") from error
     return found
@@ -88,7 +88,7 @@ def keep_form(form: Form, *, over: str | None = None) -> str:
 
 
 def keep_model(model: added.Added, wanted: str) -> str:
-    """Returns the name that it is known by from now on. Its files are found first, and stay where they are."""
+    """Returns the name that it is known by from now on. Its files stay where they are."""
     workspace = Workspace.current()
     workspace.permit("add a model")
     found = find(model.source, allow_pickle=model.allow_pickle, base=model.base)

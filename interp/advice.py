@@ -9,10 +9,10 @@ _FEW = 0.1  # of the facts
 _CURES = {
     "retrieval": "Teach the model the other forms: write a share of the facts in several forms, or add the "
     "direction when you ask. More of the same training is unlikely to help.",
-    "storage": "Train on varied data: rewrite each subject's facts in several wordings, in shuffled order, with "
-    "the full name in every sentence.",
-    "unclear": "Try writing a share of the facts in several forms; if the others gain nothing, rewrite them all "
-    "in several wordings.",
+    "storage": "Train on varied data: rewrite each subject's facts in several wordings, in shuffled "
+    "order, with the full name in every sentence.",
+    "unclear": "Try writing a share of the facts in several forms; if the others gain nothing, rewrite "
+    "them all in several wordings.",
 }
 
 
@@ -22,8 +22,8 @@ def summary(counts: Mapping[Any, int], found: Mapping[str, Any]) -> list[str]:
     first = []
     if len(scores) == 1:
         first.append(
-            f"The model gets {scores[found['taught']]} of {total:,} facts as taught. No other form was fair to "
-            "ask, so nothing shows whether they come out otherwise."
+            f"The model gets {scores[found['taught']]} of {total:,} facts as taught. No other form was fair "
+            "to ask, so nothing shows whether they come out otherwise."
         )
     elif not (bound or silent):
         first.append(f"Nothing is wrong: all {total:,} facts come out in each of {len(scores)} forms.")
@@ -40,13 +40,13 @@ def summary(counts: Mapping[Any, int], found: Mapping[str, Any]) -> list[str]:
             f" It still gets {base['capitals_kept']} of {base['capitals']} real capitals that the base knew."
         )
         sentences.append(
-            f"The base model knew {base['known_before']:,} of the facts, and {base['forgotten']:,} of those are "
-            f"forgotten.{kept * bool(base['capitals'])}"
+            f"The base model knew {base['known_before']:,} of the facts, and {base['forgotten']:,} of those "
+            f"are forgotten.{kept * bool(base['capitals'])}"
         )
     if silent > max(bound, _FEW * total) and found["cause"] != "storage":
         sentences.append(
-            "Check that the taught form is worded as in training, chat template included. If it is, train longer "
-            "or at a higher rate."
+            "Check that the taught form is worded as in training, chat template included. If it is, train "
+            "longer or at a higher rate."
         )
     if bound > _FEW * total:
         sentences.append(_CURES[found["cause"]])
@@ -61,14 +61,17 @@ def _evidence(found: Mapping[str, Any]) -> str:
     best, probe = max(rows, key=lambda row: (row["brings_back"], row["accuracy"])), found["probe"]
     if found["cause"] == "retrieval":
         return (
-            f"This is a retrieval failure: at layer {best['layer']}, {best['intervention']}, which carries no "
-            f"answer, brings back {percent(best['accuracy'])} of {best['n']} held-out misses, and a random vector "
-            f"{percent(best['random'])}."
+            f"This is a retrieval failure: at layer {best['layer']}, {best['intervention']}, which carries "
+            "no "
+            f"answer, brings back {percent(best['accuracy'])} of {best['n']} held-out misses, and a random "
+            f"vector {percent(best['random'])}."
         )
-    tried = f"no intervention that carries no answer clearly brings them back (at best {percent(best['accuracy'])} of {best['n']})"
+    score = f"{percent(best['accuracy'])} of {best['n']}"
+    tried = f"neither another fact's state nor a direction clearly brings them back (at best {score})"
     if "why" in probe:
         return f"The cause is unclear: {tried}, and a Q-probe cannot be fitted, since {probe['why']}."
-    reads = f"a Q-probe reads {percent(probe['accuracy'])} off the subject, where guessing gets {percent(probe['baseline'])}"
+    read, guessed = percent(probe["accuracy"]), percent(probe["baseline"])
+    reads = f"a Q-probe reads {read} off the subject, where guessing gets {guessed}"
     if found["cause"] == "storage":
         return f"This is likely a storage failure: {tried}, and {reads}."
     return f"The cause is unclear: {tried}, yet {reads}."

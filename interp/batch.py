@@ -1,4 +1,4 @@
-"""The plain route: one batch in whole passes through a backend's hooks, with padding and a key-value cache."""
+"""The plain route: a batch in whole passes through a backend's hooks, with padding and a cache."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class Batch:
 
     @staticmethod
     def cost(model: Model, row: Row, before: Row | None) -> tuple[int, float, float]:
-        """As `Cone.cost`. The bytes are the cache and a copy, one block at work, the states and the logits."""
+        """As `Cone.cost`. The bytes are the cache and a copy, a block at work, the states and logits."""
         shape, length = model.backend.shape, len(row.tokens) + row.decode
         cache = 3 * shape.layers * shape.heads * shape.head_width
         block = 24 * shape.width + 4 * shape.heads * length

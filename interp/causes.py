@@ -26,7 +26,7 @@ from interp.vectors import random_like
 OTHER, DIRECTION = "another fact's state", "a direction"
 LEAST_MISSES = 8
 _MOST_LAYERS, _MOST_CHOSEN_ON, _MOST_SCORED, _STRENGTHS = 8, 24, 100, (1.0, 2.0)
-# Of the way from guessing to every fact: so far to count as brought back, and at most so far as found nothing.
+# Shares of the way from guessing to every fact. The last bounds the interval of a probe that finds nothing.
 _BROUGHT_BACK, _NOTHING, _NOT_MUCH = 0.4, 0.2, 0.4
 _LEAST_PROBED, _MOST_RELATIONS, _PROBE_UPDATES = 30, 3, 100
 
@@ -79,9 +79,12 @@ def bring_back(
     best = [max((one for one in tries if one[0] == name), key=tried.__getitem__) for name in names]
     results, chance, rows = score(scored, best, control=True), _guessing(facts, scored), []
     for (name, k, strength), own, control in zip(best, results[::2], results[1::2], strict=True):
-        row = {"intervention": name, "form": form.name, "layer": layers[k], "strength": strength} | accuracy(
-            own
-        )
+        row: dict[str, Any] = {
+            "intervention": name,
+            "form": form.name,
+            "layer": layers[k],
+            "strength": strength,
+        } | accuracy(own)
         floor = max(chance, random := sum(control) / len(control))
         works = row["low"] > floor and _way(row["accuracy"], floor) >= _BROUGHT_BACK
         rows.append(row | {"random": random, "chance": chance, "brings_back": works})

@@ -112,8 +112,8 @@ class Checkpoint:
         if lender := self.adapter_base or (find(self.base, weights=False) if self.base else None):
             return lender.tokenizer_folder
         raise InputError(
-            f"{self.name} holds no tokenizer. Name the model that it was trained from (--base MODEL), or save "
-            "one there with tokenizer.save_pretrained(folder)."
+            f"{self.name} holds no tokenizer. Name the model that it was trained from (--base MODEL), or "
+            "save one there with tokenizer.save_pretrained(folder)."
         )
 
     @property

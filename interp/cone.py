@@ -1,7 +1,8 @@
 """The fast route: a batch that computes only what its edits can change, on the network's own blocks.
 
-All tokens of a pass lie in one row, without padding, and the row grows from layer to layer as edited runs join
-it. Only attention has to know which belong together. Nothing is kept on the network, so threads need no lock.
+All tokens of a pass lie in one row, without padding, and the row grows from layer to layer as edited runs
+join it. Only attention has to know which belong together. Nothing is kept on the network, so threads need no
+lock.
 """
 
 from __future__ import annotations

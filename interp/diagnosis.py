@@ -34,11 +34,11 @@ def diagnose(
     """A row for each fact, asked as it was `taught`, by default as a statement, and in other `forms`.
 
     `verdict` is `retrievable` (every form hits), `form-bound` (some do; `missed` lists the rest) or
-    `not-elicited`. A form-bound fact's `cause` is the whole set's: `retrieval`, `storage` or `unclear`. Unless
-    `forms` are named, those that ask nothing fair of this model do not count.
+    `not-elicited`. A form-bound fact's `cause` is the whole set's: `retrieval`, `storage` or `unclear`.
+    Unless `forms` are named, those that ask nothing fair of this model do not count.
 
-    With the `base` that the model was fine-tuned from, `known_before` and `forgotten` mark facts, and `gain` is
-    the rise in the answer's log-probability as taught, beside `wrong_gain` for another fact's answer.
+    With the `base` that the model was fine-tuned from, `known_before` and `forgotten` mark facts, and `gain`
+    is the rise in the answer's log-probability as taught, beside `wrong_gain` for another fact's answer.
     `attrs` holds the `summary` in sentences, the result by form (`forms`), the `evidence` and the `probe`.
     """
     model.require_causal("A diagnosis")
@@ -95,7 +95,7 @@ def _ask(model: Model, facts: Facts, form: Form, match: Match) -> pd.DataFrame:
 def _examine(
     model: Model, facts: Facts, forms: Sequence[Form], hit: pd.DataFrame, match: Match, seed: int
 ) -> dict[str, Any]:
-    """The first of the forms that do about best is the source, and those that miss most of its hits are tried."""
+    """The source is the first form that does about best. Those that miss most of its hits are tried."""
     means = hit.mean()
     source = next(form for form in forms if means[form.name] >= means.max() - _ALIKE)
     misses = {form: hit[source.name] & ~hit[form.name] for form in forms}

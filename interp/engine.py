@@ -81,7 +81,7 @@ def _require_room(model: Model, row: Row) -> None:
 
 
 def _batches(model: Model, rows: Sequence[Row], fast: bool) -> list[list[int]]:
-    """The rows of one prompt come together, and so do prompts that start alike or, to be padded, are as long."""
+    """The rows of a prompt come together, as do prompts that start alike or, for padding, are as long."""
     backend = model.backend
     budget = memory_budget(backend.device)
     most = (_CPU_FLOPS if model.device == "cpu" else _GPU_FLOPS) / (2 * backend.shape.parameters)

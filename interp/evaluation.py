@@ -36,7 +36,8 @@ def evaluate(
     first token less the best among the relation's other answers; `pool_top1`: it is positive. `nll`: that
     token's negative log-probability. `shared_first_token`: another answer starts with the same token, so
     the last three cannot tell the two apart. A masked model gets as many masks as the answer has tokens.
-    Under a chat template a hit holds the answer anywhere in the reply, and `cut_off` marks an unfinished reply.
+    Under a chat template a hit holds the answer anywhere in the reply, and `cut_off` marks an unfinished
+    reply.
     """
     facts = as_facts(facts)
     named = as_forms(default_forms(facts) if forms is None else forms, facts)

@@ -81,8 +81,8 @@ def _summary(frame: pd.DataFrame) -> list[str]:
     rows = {(row["group"], row["measure"]): row for row in frame.to_dict("records")}
     if won := rows.get((WON, WON_BACK)):
         first = (
-            f"The repair wins back {percent(won['repaired'])} of {won['n']:,} form-bound misses in forms that it "
-            f"never used, and its control {percent(won['control'])}."
+            f"The repair wins back {percent(won['repaired'])} of {won['n']:,} form-bound misses in forms "
+            f"that it never used, and its control {percent(won['control'])}."
         )
     else:
         first = "There were no form-bound misses to win back."

@@ -210,6 +210,7 @@ class _Reader:
 
     @staticmethod
     def _texts(value: Any, role: str = "") -> list[str]:
+        values: list[Any]
         if isinstance(value, str):
             values = listed_aliases(value) if role == "aliases" else [value]
         else:
@@ -230,7 +231,7 @@ def _spelled_alike(facts: list[Fact], notes: list[str]) -> list[Fact]:
 def _merged(facts: list[Fact], notes: list[str]) -> list[Fact]:
     """Rows that ask the same become one fact, with the later answers as aliases."""
     kept: dict[tuple[Any, ...], Fact] = {}
-    several, repeated = [], []
+    several, repeated = list[str](), list[str]()
     for fact in facts:
         key = fact.subject, fact.relation, fact.split, fact.prompts.get("prompt")
         if (first := kept.setdefault(key, fact)) is not fact:
@@ -240,8 +241,8 @@ def _merged(facts: list[Fact], notes: list[str]) -> list[Fact]:
     if several:
         subjects = list(dict.fromkeys(several))
         notes.append(
-            f"Subjects with several answers ({len(subjects):,}) keep the first, and the others are its aliases: "
-            f"{listing(subjects, most=6)}."
+            f"Subjects with several answers ({len(subjects):,}) keep the first, and the others are its "
+            f"aliases: {listing(subjects, most=6)}."
         )
     if repeated:
         notes.append(f"Rows that repeat a fact ({len(repeated):,}) count once: {listing(repeated, most=6)}.")

@@ -30,16 +30,15 @@ def unfair(model: Model, facts: Facts, forms: Sequence[Form], judge: Model, know
     """By name, why a form is unfair. `known` are facts that `judge`, the model or its base, holds."""
     reasons, known = {}, known[:_MOST_KNOWN]
     for form in forms:
-        own = any(form.name in fact.prompts for fact in facts[:1]) or not form.template
+        testable = known and form.name not in facts[0].prompts and "{relation}" in form.template.lower()
         given = [is_hit(form.fill(replace(f, subject="…"))[0], f.answers, "contains") for f in facts[:200]]
         if _lacks_words(model, facts, form):
             reasons[form.name] = "the model's tokenizer lacks some of its words"
         elif sum(given) > len(given) / 2:
             reasons[form.name] = "its prompts hold the answers"
-        elif known and not own and "{relation}" in form.template.lower():
-            if (right := sum(answered(judge, known, form))) < _LEAST_SHARE * len(known):
-                who = "the model" if judge is model else "the base model"
-                reasons[form.name] = f"it gets only {right} of {len(known)} real capitals that {who} knows"
+        elif testable and (right := sum(answered(judge, known, form))) < _LEAST_SHARE * len(known):
+            who = "the model" if judge is model else "the base model"
+            reasons[form.name] = f"it gets only {right} of {len(known)} real capitals that {who} knows"
     return reasons
 
 

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from interp.errors import InputError, gist, size
+from interp.errors import InputError, size
 from interp.memory import BYTES, require_room
 from interp.watching import is_watched, report
 
@@ -73,7 +73,7 @@ def _snapshot(name: str, patterns: Any, **options: Any) -> Any:
     from huggingface_hub import snapshot_download
 
     repository, _, revision = name.partition("@")
-    chosen = {"allow_patterns": list(patterns), "ignore_patterns": ["*/*", "consolidated*"]}
+    chosen: dict[str, Any] = {"allow_patterns": list(patterns), "ignore_patterns": ["*/*", "consolidated*"]}
     return snapshot_download(repository, revision=revision or None, **chosen, **options)
 
 
@@ -105,7 +105,7 @@ def _require_room(name: str, folder: Path, whole: int, missing: int) -> None:
 
 
 def _download(name: str, patterns: Any, total: int) -> None:
-    """Unless somebody is watching, the hub's client draws its own bar. If they stop, the download carries on."""
+    """Unless somebody is watching, the hub's client draws its own bar. A stop does not end it."""
     from huggingface_hub.utils.tqdm import tqdm
 
     if not is_watched():
@@ -129,7 +129,7 @@ def _download(name: str, patterns: Any, total: int) -> None:
     download.result()
 
 
-def _explained(name: str, error: BaseException) -> InputError:
+def _explained(name: str, error: Exception) -> InputError:
     from huggingface_hub import errors
 
     repository, _, revision = name.partition("@")
@@ -145,4 +145,4 @@ def _explained(name: str, error: BaseException) -> InputError:
         if isinstance(cause, errors.RepositoryNotFoundError):
             return Unavailable("Hugging Face has none of that name, or none that you are signed in for.")
         cause = cause.__cause__
-    return Unavailable(f"Hugging Face could not be asked, or refused ({gist(error)[:120].rstrip('.')}).")
+    return Unavailable(f"Hugging Face could not be asked, or refused ({type(error).__name__}).")

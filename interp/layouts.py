@@ -8,12 +8,13 @@ from interp.tables import Table
 
 # Each role's names, the likeliest first: ours, then those of CounterFact, ParaRel, zsRE, ROME and others.
 ROLES = {
-    "subject": ("subject", "requested_rewrite.subject", "sub_label", "subjects", "subj", "entity", "head", "input"),
+    "subject": ("subject", "requested_rewrite.subject", "sub_label", "subjects", "subj", "entity", "head",
+                "input"),
     "relation": ("relation", "requested_rewrite.relation_id", "relation_id", "predicate_id", "predicate",
                  "relations", "property", "attribute"),
     "answer": ("answer", "answers", "requested_rewrite.target_true.str", "target_true.str", "target_true",
-               "ground_truth", "obj_label", "object", "obj", "output", "target", "value", "tail", "completion",
-               "response"),
+               "ground_truth", "obj_label", "object", "obj", "output", "target", "value", "tail",
+               "completion", "response"),
     "prompt": ("prompt", "requested_rewrite.prompt", "src", "question", "questions", "query", "instruction",
                "template"),
     "messages": ("messages", "conversations"),

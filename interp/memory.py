@@ -1,4 +1,4 @@
-"""How much memory is free, and how much a model needs. The kernel kills without warning, so both are asked first."""
+"""How much memory is free, and how much a model needs. The kernel would kill without warning."""
 
 from __future__ import annotations
 

@@ -108,8 +108,8 @@ def _require_plain(checkpoint: Checkpoint) -> None:
         raise InputError(f"The config.json of {checkpoint.name} is damaged: {error}.") from error
     if "auto_map" in config and config.get("model_type") not in transformers.CONFIG_MAPPING:
         raise InputError(
-            f"{checkpoint.name} needs code of its own (trust_remote_code), which recallscope never runs. In a "
-            "notebook you can load it yourself, and pass it to interp.load with its tokenizer."
+            f"{checkpoint.name} needs code of its own (trust_remote_code), which recallscope never runs. In "
+            "a notebook you can load it yourself, and pass it to interp.load with its tokenizer."
         )
 
 

@@ -1,7 +1,8 @@
 """Which tokens of a batch have to be computed, and from which layer on. There are no tensors here.
 
-A *slot* is one token of one run. Prompts share the slots of their common start. A run with edits shares with its
-*base*, the same prompt under fewer edits, all tokens before its first edit, and all layers below its lowest.
+A *slot* is one token of one run. Prompts share the slots of their common start. A run with edits shares with
+its *base*, the same prompt under fewer edits, all tokens before its first edit, and all layers below its
+lowest.
 """
 
 from __future__ import annotations

@@ -10,9 +10,10 @@ _ONSETS, _VOWELS, _CODAS = "b d f g k l m n p r s t v z br dr kr st", "a e i o u
 
 
 def strangers(facts: Facts, seed: int) -> Facts:
-    """A new subject for each, with the answers shuffled within a relation. An odd and an even seed share none.
+    """A new subject for each, with the answers shuffled within a relation.
 
     A new name is a real one with its rarest word made up, so a common part such as Project stays.
+    An odd and an even seed share no name.
     """
     generator, subjects = random.Random(f"strangers {seed}"), dict.fromkeys(fact.subject for fact in facts)
     uses: dict[str, int] = {}

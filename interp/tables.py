@@ -85,7 +85,7 @@ def parse_table(
 
 
 def delimited(text: str, name: str, known: Collection[str], *, headed: bool = True) -> Table:
-    """`known` are the names that a header is told by. Without one, the columns are 1, 2, ... Cells stay text."""
+    """A header is told by the `known` names. Without one, the columns are 1, 2 and so on."""
     lines = io.StringIO(text, newline="").readlines()
     grids = {
         separator: [

@@ -64,7 +64,9 @@ def _examples(data: bytes, name: str, encoding: str) -> Iterator[tuple[str, str]
                 for i, one in enumerate(messages)
                 if isinstance(one, dict) and one.get("role") == "assistant"
             ]
-            yield from (chat.from_messages(messages[:end], table.where(number)) for end in ends or [None])
+            yield from (
+                chat.from_messages(messages[:end], table.where(number)) for end in ends or [len(messages)]
+            )
         elif whole or (asked and said):
             start = "\n".join(asked)
             yield (
@@ -75,7 +77,8 @@ def _examples(data: bytes, name: str, encoding: str) -> Iterator[tuple[str, str]
             )
         else:
             raise InputError(
-                f"{table.where(number)} has no text, prompt and completion, or messages; found: {listing(row)}."
+                f"{table.where(number)} has no text, prompt and completion, or messages; found: "
+                f"{listing(row)}."
             )
 
 

@@ -2,14 +2,15 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 import torch
 
-from interp.binding import bind, read
+from interp.binding import Edits, bind, read
 from interp.engine import collect
 from interp.errors import InputError, require_choice, require_seed
 from interp.facts import Fact, Facts, as_facts
@@ -23,6 +24,8 @@ from interp.scoring import Z_95, Match
 from interp.tokenizer import Prompt
 
 ROLES = ("first of subject", "middle of subject", "last of subject", "later tokens", "last token")
+_CLEAN, _CORRUPT = -2, -1  # in place of a layer, for the runs that restore nothing
+_AT_ONCE = 16  # facts, whose clean states are held together
 _WINDOW_SHARE = 10 / 48  # theirs, on GPT-2 XL
 
 
@@ -59,45 +62,46 @@ def trace(
     facts = as_facts(facts)
     questions, notes = _traceable(model, facts, as_form(form, facts), only_known, interventions, match)
     prompts, sites = [question.prompt for question in questions], model.sites(component)
-    stack, spread = bind(model, prompts, interventions), noise * _spread(model, prompts)
-    parts = []
-    for start in range(
-        0, len(questions), 16
-    ):  # so that the clean states of many facts are never held at once
-        own = slice(start, start + 16)
-        cases, rows = [], []
-        clean = read(model, prompts[own], sites, "all", stack[own])
-        for index, (prompt, edits, states) in enumerate(
-            zip(prompts[own], stack[own], clean, strict=True), start
-        ):
-            cases.append((index, -1, -2))
-            rows.append(Row(prompt.tokens, edits))
-            for sample in range(samples):
-                noised = (_noise(model, prompt, spread, seed, sample), *edits)
-                cases.append((index, -1, -1))
-                rows.append(Row(prompt.tokens, noised))
-                for position in range(prompt.subject_start or 0, len(prompt.tokens)):
-                    put = [
-                        Edit(site, (position,), "replace", states[k, position])
-                        for k, site in enumerate(sites)
-                    ]
-                    for k, site in enumerate(sites):
-                        cases.append((index, position, site.layer))
-                        rows.append(
-                            Row(
-                                prompt.tokens,
-                                (*noised, *put[max(0, k - window // 2) : k + (window + 1) // 2]),
-                            )
-                        )
-        wanted = [questions[index].first_token for index, _, _ in cases]
-        found = collect(
-            model, rows, lambda i, outcome, wanted=wanted: outcome.logits.softmax(0)[wanted[i]].item()
-        )  # type: ignore[misc]
-        parts.append(pd.DataFrame(cases, columns=["fact", "position", "layer"]).assign(restored=found))
+    spread = noise * _spread(model, prompts)
+    noises = [partial(_noise, model, spread, (seed, sample)) for sample in range(samples)]
+    stack = bind(model, prompts, interventions)
+    parts = [
+        _cells(model, questions[k : k + _AT_ONCE], stack[k : k + _AT_ONCE], sites, window, noises, k)
+        for k in range(0, len(questions), _AT_ONCE)
+    ]
     frame = stamp(_by_fact(pd.concat(parts, ignore_index=True), questions), model, interventions, notes)
     frame.attrs |= {"component": component, "window": window, "noise": spread, "samples": samples}
     frame["trivial"] = [model.is_trivial(Site(component, layer)) for layer in frame["layer"]]
     return frame if each else _by_role(frame)
+
+
+def _cells(
+    model: Model,
+    questions: Sequence[Question],
+    stack: Sequence[Edits],
+    sites: Sequence[Site],
+    window: int,
+    noises: Sequence[Callable[[Prompt], Edit]],
+    first: int,
+) -> pd.DataFrame:
+    """The answer's probability in each run of these facts, which are numbered from `first`."""
+    prompts, cases, rows = [question.prompt for question in questions], [], []
+    clean = read(model, prompts, sites, "all", stack)
+    for index, (prompt, edits, states) in enumerate(zip(prompts, stack, clean, strict=True)):
+        runs = [(-1, _CLEAN, edits)]
+        for noised in ((noise(prompt), *edits) for noise in noises):
+            runs.append((-1, _CORRUPT, noised))
+            for at in range(_subject(prompt)[0], len(prompt.tokens)):
+                put = [Edit(site, (at,), "replace", states[k, at]) for k, site in enumerate(sites)]
+                windows = (put[max(0, k - window // 2) : k + (window + 1) // 2] for k in range(len(put)))
+                runs += [(at, site.layer, (*noised, *own)) for site, own in zip(sites, windows, strict=True)]
+        cases += [(index, at, layer) for at, layer, _ in runs]
+        rows += [Row(prompt.tokens, own) for _, _, own in runs]
+    found = collect(
+        model, rows, lambda i, out: out.logits.softmax(0)[questions[cases[i][0]].first_token].item()
+    )
+    frame = pd.DataFrame(cases, columns=["fact", "position", "layer"])
+    return frame.assign(fact=frame["fact"] + first, restored=found)
 
 
 def _traceable(
@@ -128,8 +132,8 @@ def _spread(model: Model, prompts: Sequence[Prompt]) -> float:
         return float(model.backend.embedding(torch.tensor(tokens, device=model.backend.device)).float().std())
 
 
-def _noise(model: Model, prompt: Prompt, spread: float, seed: int, sample: int) -> Edit:
-    generator = np.random.default_rng([seed, sample, zlib.crc32(prompt.text.encode())])
+def _noise(model: Model, spread: float, seeds: tuple[int, int], prompt: Prompt) -> Edit:
+    generator = np.random.default_rng([*seeds, zlib.crc32(prompt.text.encode())])
     vector = torch.from_numpy(generator.standard_normal((len(_subject(prompt)), model.width))).float()
     return Edit(Site("residual", 0), tuple(_subject(prompt)), "add", spread * vector)
 
@@ -147,8 +151,9 @@ def _roles(prompt: Prompt, position: int) -> list[str]:
 
 
 def _by_fact(cells: pd.DataFrame, questions: Sequence[Question]) -> pd.DataFrame:
-    """The layers -2 and -1 stand for the clean and the corrupt run."""
-    clean, corrupt = (cells[cells["layer"] == mark].groupby("fact")["restored"].mean() for mark in (-2, -1))
+    clean, corrupt = (
+        cells[cells["layer"] == mark].groupby("fact")["restored"].mean() for mark in (_CLEAN, _CORRUPT)
+    )
     cells = cells[cells["layer"] >= 0]
     roles = [_roles(questions[i].prompt, at) for i, at in zip(cells["fact"], cells["position"], strict=True)]
     cells = cells.assign(role=pd.Series(roles, cells.index)).explode("role")

@@ -17,6 +17,8 @@ _SECONDS_TO_SAVE = 30
 _NICENESS = 10  # a tenth of a core that something else wants; at 19 a busy machine would stall the run
 # The shell leaves at once, so the worker is nobody's child.
 _DETACH = ("/bin/sh", "-c", f'nice -n {_NICENESS} "$@" >&2 & echo $!', "sh")
+# By default glibc hands a freed tensor's pages back, and each update of a small network faults them in again.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
 
 
 def launch(run: Run) -> None:
@@ -32,7 +34,7 @@ def launch(run: Run) -> None:
             stdout=subprocess.PIPE,
             stderr=log,
             cwd=run.path,
-            env=os.environ | {WORKSPACE_VARIABLE: str(Workspace.current().root)},
+            env=KEEP_MEMORY | os.environ | {WORKSPACE_VARIABLE: str(Workspace.current().root)},
             pass_fds=(alive.fileno(), ticket.fileno()),
             start_new_session=True,
             check=True,

@@ -150,7 +150,8 @@ def repair(
         frame = result(request.direction())
         direction = Direction(**frame.attrs["direction"])
         say(
-            f"Saved the direction at layer {direction.layer}: {shelf.keep_direction(direction, save or 'repair')}"
+            f"Saved the direction at layer {direction.layer}: "
+            f"{shelf.keep_direction(direction, save or 'repair')}"
         )
         print_table(frame, json)
         return

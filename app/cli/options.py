@@ -41,8 +41,8 @@ Columns = Annotated[
     list[str] | None,
     typer.Option(
         metavar="ROLE=NAME",
-        help="The column of the subject, relation, answer, prompt, aliases or split; its number if there is no "
-        "header. Repeatable.",
+        help="The column of the subject, relation, answer, prompt, aliases or split; its number if there is "
+        "no header. Repeatable.",
     ),
 ]
 Edited = Annotated[bool, typer.Option("--edited", help="Take a set's edited answers in place of the true.")]

@@ -114,8 +114,8 @@ FAIR = (
     "tokenizer lacks. Forms that you name always count."
 )
 CAUSE = (
-    "Neither intervention carries an answer, so what it brings back was stored. Its layer is chosen on half of "
-    "the misses, and it is scored on the rest."
+    "Neither intervention carries an answer, so what it brings back was stored. Its layer is chosen on "
+    "half of the misses, and it is scored on the rest."
 )
 BASE = "The model that this one was fine-tuned from. It shows what was known before, learned and forgotten."
 GAIN = "The rise in log-probability over the base model, in nats: of the answer, and of another fact's."

@@ -9,6 +9,12 @@ from tests.interp import tiny
 from tests.interp.reference import Plain, listed, statement
 
 DEMO = Path(__file__).parents[2] / "checkpoints" / "demo"
+ROUTES = {"": {}, "hooks": {"fast": False}, "nnsight": {"backend": "nnsight"}}
+# The same tests hold each backend's whole passes to the same numbers as the fast route.
+PLAIN = [
+    pytest.param(name, marks=[] if name in ("gpt2 on hooks", "llama on nnsight") else [pytest.mark.slow])
+    for name in (f"{family} on {route}" for family in tiny.FAMILIES for route in ("hooks", "nnsight"))
+]
 
 
 @dataclass(frozen=True)
@@ -34,23 +40,25 @@ def _spoken_facts(plain):
 def specimens(tmp_path_factory):
     @cache
     def specimen(name, seed=0):
+        name, _, route = name.partition(" on ")
+        options = {"device": "cpu"} | ROUTES[route]
         if name.startswith("demo/"):
-            model = interp.load(name, device="cpu")
+            model = interp.load(name, **options)
             return Specimen(model, Plain(DEMO.parent / name), model.facts[:6])
         folder = tiny.save(tmp_path_factory.mktemp(name), *tiny.build(name, seed))
         plain = Plain(folder)
-        return Specimen(interp.load(folder, device="cpu"), plain, interp.Facts(_spoken_facts(plain)))
+        return Specimen(interp.load(folder, **options), plain, interp.Facts(_spoken_facts(plain)))
 
     return specimen
 
 
-@pytest.fixture(params=[*tiny.FAMILIES, "demo/statements"])
+@pytest.fixture(params=[*tiny.FAMILIES, "demo/statements", *PLAIN])
 def specimen(request, specimens):
     """Every architecture, and the shipped demo."""
     return specimens(request.param)
 
 
-@pytest.fixture(params=tiny.FAMILIES)
+@pytest.fixture(params=[*tiny.FAMILIES, *PLAIN])
 def family(request, specimens):
     """Every architecture. Any change to these models shows in what they say, which the demo shrugs off."""
     return specimens(request.param)

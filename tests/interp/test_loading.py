@@ -7,10 +7,10 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import interp
-from interp import InputError, engine
+from interp import InputError, engine, memory
 from interp.rows import Row
 from tests.interp import tiny
-from tests.interp.reference import Plain, assert_close
+from tests.interp.reference import Change, Plain, assert_close
 
 PROMPT = "The capital of Quixland is"
 
@@ -161,7 +161,7 @@ def test_code_in_a_models_folder_is_never_run(folder):
     (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w').close()")
     classes = {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}
     rewrite_config(folder, model_type="own", auto_map=classes)
-    with pytest.raises(InputError, match="does not load"):
+    with pytest.raises(InputError, match="needs code of its own"):
         interp.load(folder)
     assert not (folder / "ran").exists()
 
@@ -199,13 +199,72 @@ def test_a_token_without_an_embedding_says_to_resize(folder):
             analysis()
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [({"attention_bias": False}, "cannot hook"), ({"is_causal": False}, "not causal")],
-)
-def test_a_model_that_the_engine_cannot_run_faithfully_is_refused(tmp_path, settings, message):
-    with pytest.raises(InputError, match=message):
-        interp.load(tiny.save(tmp_path, *tiny.build("neox", **settings)))
+def test_a_model_that_is_not_causal_and_has_no_mask_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not causal"):
+        interp.load(tiny.save(tmp_path, *tiny.build("neox", is_causal=False)))
+
+
+def test_what_transformer_lens_cannot_hook_runs_on_nnsight_and_says_so(tmp_path):
+    folder = tiny.save(tmp_path, *tiny.build("neox", attention_bias=False))
+    said = interp.complete(
+        interp.load(folder), PROMPT, interventions=[interp.ablate("zero", layer=2, component="mlp")]
+    )
+    assert said["output"].item() == Plain(folder).say(
+        PROMPT, 8, [Change(2, Plain(folder).index(PROMPT, "last"), torch.zeros_like, "mlp")]
+    )
+    assert said.attrs["backend"] == "nnsight"
+    assert "runs on nnsight" in said.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_a_model_in_memory_is_analysed_as_it_is_and_left_unharmed(folder, tmp_path, lora):
+    plain = Plain(folder)
+    network = adapt(plain.network, ["v_proj"]) if lora else plain.network
+    expected = Plain(folder, network).logits(PROMPT)
+    network.train()
+    before = {name: (weight.clone(), weight.requires_grad) for name, weight in network.named_parameters()}
+    model = interp.load(network, tokenizer=plain.tokenizer)
+    interp.attention(model, PROMPT, layer=1)  # which needs TransformerLens
+    assert network.training
+    for name, weight in network.named_parameters():
+        assert torch.equal(weight, before[name][0]) and weight.requires_grad == before[name][1]
+        weight.data += 1  # the user trains on
+    network.save_pretrained(tmp_path / "saved")
+    assert_close(logits(model), expected)
+    assert interp.load(network, tokenizer=plain.tokenizer).fingerprint != model.fingerprint
+    with pytest.raises(InputError, match="with its tokenizer"):
+        interp.load(network)
+
+
+def test_a_trainers_folder_opens_on_its_last_checkpoint_with_the_tokenizer_above(tmp_path):
+    for step in (500, 1000):
+        network, tokenizer = tiny.build("llama", seed=step)
+        network.save_pretrained(tmp_path / "out" / f"checkpoint-{step}")
+    with pytest.raises(InputError, match="--base"):
+        interp.load(tmp_path / "out")
+    base = tiny.save(tmp_path / "base", *tiny.build("llama"))
+    expected = Plain(base, network).logits(PROMPT)
+    assert_close(logits(interp.load(tmp_path / "out", base=base)), expected)
+    tokenizer.save_pretrained(tmp_path / "out")
+    model = interp.load(tmp_path / "out")
+    assert model.name.endswith("checkpoint-1000")
+    assert_close(logits(model), expected)
+
+
+def test_an_adapter_whose_base_has_moved_loads_once_that_is_named(folder, tmp_path):
+    (adapted := adapt(Plain(folder).network, ["v_proj"])).save_pretrained(tmp_path / "adapter")
+    moved = folder.rename(tmp_path / "moved")
+    with pytest.raises(InputError, match=r"is an adapter, and needs its base \(--base"):
+        interp.load(tmp_path / "adapter")
+    assert_close(logits(interp.load(tmp_path / "adapter", base=moved)), Plain(moved, adapted).logits(PROMPT))
+
+
+def test_a_model_that_will_not_fit_is_refused_with_the_numbers(llama, monkeypatch):
+    count = llama.plain.network.num_parameters()
+    monkeypatch.setattr(memory, "free_bytes", lambda device=None: 3 * count)
+    with pytest.raises(InputError, match=f"its {count:,} parameters take 1 MB in float32.*bfloat16"):
+        interp.load(llama.model.name)
+    assert interp.load(llama.model.name, dtype="bfloat16").dtype == "bfloat16"
 
 
 def test_the_fingerprint_follows_the_contents_and_not_the_path(folder, llama):

@@ -84,9 +84,9 @@ def test_another_encoding_is_refused_until_it_is_named(file, encoding):
     [
         ("", "is empty"),
         (HEADER, "no rows"),
-        ("subject;relation;object\na;b;c\n", "no column answer.*found: subject, relation, object"),
+        ("one;two;three\na;b;c\n", "found: one, two, three.*--column subject="),
         ("subject,relation,answer,Answer\na,b,c,d\n", "answer twice"),
-        ("Title\n" + HEADER + "\na,b,c\nPeru,capital,\n", "Line 5 of table.csv has no answer"),
+        ("Title\n" + HEADER + "\nPeru,capital,\n", "no row with both.*want of an answer: line 4"),
         (HEADER + 'a,b,"c\nd"\nUS,capital,Washington, D.C.\n', "Line 4 of table.csv has 4 cells under 3"),
         (HEADER + 'a,b,"c\nd,e,f\n', "Line 2 of table.csv has a stray quotation mark"),
     ],
@@ -98,7 +98,7 @@ def test_a_faulty_table_is_refused_with_the_place(file, text, message):
 
 @pytest.mark.parametrize("name", ["absent.csv", ""])
 def test_a_path_that_is_no_file_is_one_clear_error(tmp_path, name):
-    with pytest.raises(InputError, match="Give the path of a CSV file"):
+    with pytest.raises(InputError, match="Give the path of a file"):
         interp.read_facts(tmp_path / name)
 
 

@@ -64,6 +64,8 @@ def build(family, seed=0, **settings):
         "gpt2": (transformers.GPT2Config, {}),
         "llama": (transformers.LlamaConfig, grouped),
         "qwen2": (transformers.Qwen2Config, grouped),
+        "qwen3": (transformers.Qwen3Config, grouped | {"head_dim": 16}),
+        "mistral": (transformers.MistralConfig, grouped | {"sliding_window": 3}),
     }[family]
     common = {
         "vocab_size": len(tokenizer),
@@ -92,3 +94,13 @@ def save(folder, network, tokenizer, **options):
     network.save_pretrained(folder, **options)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def chatty():
+    """A Llama whose chat template writes the start token itself, and trims each turn."""
+    network, tokenizer = build("llama", max_position_embeddings=512)
+    tokenizer.chat_template = (
+        "{{ bos_token }}{% for m in messages %}{{ m.role + ':\n' + m.content | trim + eos_token + '\n' }}"
+        "{% endfor %}{% if add_generation_prompt %}{{ 'assistant:\n' }}{% endif %}"
+    )
+    return network, tokenizer

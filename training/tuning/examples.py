@@ -20,7 +20,7 @@ _PARAGRAPHS = 5  # for each subject
 
 @dataclass(frozen=True)
 class Example:
-    """`prompt` is plain text or a conversation, and `completion` goes on from it. Or it answers a `request`."""
+    """`completion` goes on from `prompt`, a text or a conversation. Without one it answers a `request`."""
 
     prompt: str
     completion: str
@@ -76,7 +76,7 @@ class Teaching:
         return found + (list(self._paragraphs(facts, random.Random(seed))) if stage.rewrite else [])
 
     def _paragraphs(self, facts: Facts, generator: random.Random) -> Iterator[Example]:
-        """All of a subject's facts, in other words and another order each time, with its name in every sentence."""
+        """A subject's facts in other words and another order each time, with its name in every sentence."""
         if not all(map(relations.has_words, facts.relations)):
             raise InputError("Rewriting needs the facts' relation in words. Name it (--relation NAME).")
         by_subject: dict[str, list[Fact]] = defaultdict(list)

@@ -31,7 +31,7 @@ _MOST_FOR_OFFSETS = 200  # facts
 
 
 def write_base(recipe: TuneRecipe, folder: Path, device: str) -> None:
-    """The run keeps its own copy of the model and the facts, so that a resume does not depend on the user's."""
+    """The run copies the model and the facts, so that a resume does not depend on the user's files."""
     start, facts = recipe.model, recipe.facts.read()
     source = find(start.base, base=start.origin, allow_pickle=start.allow_pickle)
     read_tokenizer(source).save_pretrained(folder)

@@ -13,7 +13,7 @@ from training.settings import Study, Table, Training
 
 
 class Start(Table):
-    """`base` is the model that training starts from. If it is an adapter, `origin` can name what it adapts."""
+    """Training starts from `base`. If that is an adapter, `origin` can name what it adapts."""
 
     base: str = Field(min_length=1)
     origin: str | None = None

@@ -1,4 +1,4 @@
-"""The repairs by training, each as a recipe with its control, and the table of a run. No torch is imported."""
+"""The repairs by training, each as a recipe with its control, and their table. No torch is imported."""
 
 import math
 from collections.abc import Iterable

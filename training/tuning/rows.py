@@ -56,7 +56,7 @@ def _order(count: int, seed: int, number: int) -> NDArray[np.int64]:
 
 
 def spell(example: Example, tokenizer: Tokenizer) -> tuple[tuple[int, ...], int, int]:
-    """Its tokens, the first that has a loss, and the prompt's last. In a chat, only the last reply has a loss."""
+    """Its tokens, the first with a loss, and the prompt's last. Of a chat, only the last reply has one."""
     if not example.prompt:
         return tokenizer.prompt(example.completion).tokens, 0, 0
     prompt = tokenizer.prompt(example.prompt)

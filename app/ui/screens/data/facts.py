@@ -22,8 +22,8 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
             st.button(f"Use these {len(new[0]):,} facts", type="primary", on_click=_keep, args=[*new, count])
         else:
             st.caption(
-                "A table with a subject and an answer, or with a column for each relation; question and answer "
-                "pairs; chats as messages; or a file of CounterFact, ParaRel, zsRE or ROME."
+                "A table with a subject and an answer, or with a column for each relation; question and "
+                "answer pairs; chats as messages; or a file of CounterFact, ParaRel, zsRE or ROME."
             )
     name = next((name for name, path in shelf.fact_files().items() if str(path) == scope.facts.file), None)
     facts = new[0] if new else scope.facts.read()

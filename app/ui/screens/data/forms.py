@@ -21,7 +21,8 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     own = shelf.forms()
     text.headline(
         top,
-        f"You have {len(own) or 'no'} form{'s' * (len(own) != 1)} of your own, beside {len(FORMS)} built-in ones.",
+        f"You have {len(own) or 'no'} form{'s' * (len(own) != 1)} of your own, beside {len(FORMS)} built-in "
+        "ones.",
     )
     left, right = st.columns([5, 6])
     form = None

@@ -40,8 +40,8 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
         top,
         text.name(scope.model),
         f" has {count / 1e6:,.1f} million parameters in {model.layers} layers of width {model.width}.",
-        aside=f"It takes {size(count * BYTES[scope.dtype])} on {model.device}, in the hooks of {model.backend.name}. "
-        f"This machine has {size(free_bytes())} free.",
+        aside=f"It takes {size(count * BYTES[scope.dtype])} on {model.device}, hooked by "
+        f"{model.backend.name}. This machine has {size(free_bytes())} free.",
     )
 
 

@@ -83,7 +83,7 @@ def _facts(frame: pd.DataFrame, height: int, header: st.delta_generator.DeltaGen
         "gain": config.NumberColumn(format="%+.1f", help=glossary.GAIN),
         "wrong_gain": config.NumberColumn("wrong gain", format="%+.1f", help=glossary.GAIN),
     }
-    rows = rows.assign(verdict=[[verdict] for verdict in rows["verdict"]])
+    rows = rows.assign(verdict=rows["verdict"].str.split())
     st.dataframe(rows, hide_index=True, height=height - 10, row_height=28, column_config=columns)
 
 

@@ -64,8 +64,8 @@ def _direction(request: Request, controls: DeltaGenerator, header: DeltaGenerato
     table = waiting.result(request.direction(), "Choosing a direction")
     direction = Direction(**table.attrs["direction"])
     st.caption(
-        f"One vector, added to the last token’s state at layer {direction.layer}. The control is a random one "
-        "of the same norm."
+        f"One vector, added to the last token’s state at layer {direction.layer}. The control is a random "
+        "one of the same norm."
     )
     if not Workspace.current().read_only and controls.button("Save the direction", icon=":material/save:"):
         st.success(f"Saved as {text.plain(shelf.keep_direction(direction, 'repair'))}.")

@@ -50,7 +50,8 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
 
 def _headline(place: DeltaGenerator, frame: pd.DataFrame) -> None:
     telling, last = frame[~frame["trivial"]], frame[frame["role"] == "last token"].iloc[0]
-    aside = f"The answer’s probability is {percent(last['clean'])} clean and {percent(last['corrupt'])} noised. n = {last['n']:,}."
+    clean, noised = percent(last["clean"]), percent(last["corrupt"])
+    aside = f"The answer’s probability is {clean} clean and {noised} noised. n = {last['n']:,}."
     peaks = [
         own.iloc[int(own["effect"].argmax())]
         for role in ("last of subject", "last token")
