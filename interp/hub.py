@@ -36,9 +36,13 @@ class Unavailable(InputError):
     """The hub has no such model, or does not answer."""
 
 
+class Declined(Exception):
+    """What a callback of `announcing` raises to prevent a download."""
+
+
 @contextmanager
 def announcing(callback: Callable[[str, int], None]) -> Iterator[None]:
-    """Call `callback(name, bytes)` before weights are downloaded. Raising in it prevents that."""
+    """Call `callback(name, bytes)` before weights are downloaded."""
     token = _announce.set(callback)
     try:
         yield
@@ -58,7 +62,7 @@ def fetch(name: str, *, weights: bool, allow_pickle: bool) -> Path:
     """The folder of NAME or NAME@REVISION. What is in the cache serves when the hub does not answer."""
     try:
         return _fetch(name, weights, allow_pickle)
-    except InputError:
+    except (InputError, Declined):
         raise
     except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
         for patterns in ([*SETTINGS, *SAFE], [*SETTINGS, *PICKLES]) if weights else (SETTINGS,):

@@ -8,7 +8,7 @@ from interp import hub
 from interp.errors import InputError, size
 
 
-class Needed(Exception):
+class Needed(hub.Declined):
     def __init__(self, name: str, count: int) -> None:
         self.name, self.count = name, count
 

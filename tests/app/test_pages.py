@@ -56,7 +56,7 @@ def sample():
     return FactSet(model="demo/statements", most=40).read()
 
 
-@pytest.mark.parametrize("page", [*(name for name in shell.ANALYSES if name != "Biographies"), "Train"])
+@pytest.mark.parametrize("page", [*shell.ANALYSES, "Train"])
 def test_every_page_opens_on_a_finished_example(page):
     app = open_page(page)
     assert re.search(r"\d", headline(app))

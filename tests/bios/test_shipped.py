@@ -1,0 +1,56 @@
+"""The shipped biography models show the paper's finding, on the test half."""
+
+import pytest
+
+import interp
+from interp import probe_results
+from interp.checkpoints import find
+from interp.fact_set import sample
+from interp.workspace import shipped
+from tests.app.conftest import command  # noqa: F401 (a fixture)
+from tests.app.test_pages import errors, headline, open_page
+from training.reading import read_recipe
+
+LIMITS = {
+    "single": ("recite", 0.95, 1),
+    "multi5-permute": ("recite", 0.95, 1),
+    "single-qa": ("question", 0, 0.15),
+    "multi5-permute-qa": ("question", 0.85, 1),
+}
+
+
+@pytest.mark.parametrize("name", LIMITS)
+def test_both_recite_and_only_the_varied_one_answers(name):
+    (form, low, high), model = LIMITS[name], interp.load(f"bios/{name}")
+    saved = model.checkpoint.saved_evaluation().query("form == @form").set_index(["subject", "relation"])
+    assert low <= saved["hit"].mean() <= high and len(saved) == 3000
+    assert {fact.split for fact in model.facts} == {"test"} and len(model.checkpoint.world) == 6000
+    live = interp.evaluate(model, sample(model.facts, 100), [form], each=True).set_index(
+        ["subject", "relation"]
+    )
+    assert live["hit"].tolist() == saved.loc[live.index, "hit"].tolist()
+    assert read_recipe(model.checkpoint.path / "recipe.toml") == read_recipe("bios-demo")
+
+
+@pytest.mark.parametrize("kind", ["p", "q"])
+def test_each_saved_probe_separates_the_two(command, kind):  # noqa: F811
+    def mean(name):
+        checkpoint = find(name)
+        assert next(probe_results.saved(checkpoint, checkpoint.probed_facts(), kind), None) is not None
+        rows = [
+            row for row in command("probe", name, "--kind", kind, "--json").rows if not row.get("position")
+        ]
+        assert len(rows) == 6
+        return sum(row["accuracy"] for row in rows) / 6
+
+    assert mean("bios/multi5-permute") - mean("bios/single") >= 0.4
+
+
+@pytest.mark.parametrize("page", ["Retrieval", "Patch", "Directions", "Similarity"])
+def test_they_work_in_the_other_pages(page):
+    app = open_page(page, model="bios/multi5-permute-qa")
+    assert not errors(app) and any(character.isdigit() for character in headline(app))
+
+
+def test_the_shipped_models_stay_within_their_size():
+    assert sum(file.stat().st_size for file in shipped("checkpoints").rglob("*")) < 32e6
