@@ -39,10 +39,9 @@ def summary(counts: Mapping[Any, int], found: Mapping[str, Any]) -> list[str]:
         kept = (
             f" It still gets {base['capitals_kept']} of {base['capitals']} real capitals that the base knew."
         )
-        sentences.append(
-            f"The base model knew {base['known_before']:,} of the facts, and {base['forgotten']:,} of those "
-            f"are forgotten.{kept * bool(base['capitals'])}"
-        )
+        knew = f"{base['known_before']:,} of the facts, and {base['forgotten']:,} of those are forgotten"
+        knew = knew if base["known_before"] else "none of the facts"
+        sentences.append(f"The base model knew {knew}.{kept * bool(base['capitals'])}")
     if silent > max(bound, _FEW * total) and found["cause"] != "storage":
         sentences.append(
             "Check that the taught form is worded as in training, chat template included. If it is, train "

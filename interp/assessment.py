@@ -10,10 +10,10 @@ from interp.binding import bind
 from interp.engine import collect
 from interp.errors import InputError
 from interp.exam import Exam
-from interp.fact_set import FactSet, sample
-from interp.facts import Facts
-from interp.fairness import common_knowledge, unfair
-from interp.forms import FORMS, Form
+from interp.fact_set import sample
+from interp.facts import Fact, Facts
+from interp.fairness import KNOWN, common_knowledge, unfair
+from interp.forms import Form
 from interp.interventions import Intervention
 from interp.likelihood import before_answer, text_losses
 from interp.models import Model
@@ -39,7 +39,7 @@ def set_exam(
     known, reasons = common_knowledge(model), {}
     if held is None:
         held = wordings.held_out(facts, taught, used)
-        reasons = unfair(model, facts, held, model, known)
+        reasons = unfair(model, facts, held, {model: known})
     elif both := {form.fill(facts[0])[0] for form in held} & {
         form.fill(facts[0])[0] for form in (taught, *used)
     }:
@@ -57,20 +57,18 @@ def set_exam(
     notes = [f"The form {name} is left out: {reason}." for name, reason in reasons.items()]
     notes += ["The model knows too few real capitals to show whether it forgets any."] * (not known)
     notes.append(f"Forms are scored on {len(_scored(facts, seed))} facts of the evaluation half.")
-    return Exam(taught, groups, [fact.subject for fact in known], notes, seed)
+    return Exam(taught, groups, [fact.to_row() for fact in known], notes, seed)
 
 
 def sit(model: Model, facts: Facts, test: Exam, stack: Sequence[Intervention] = ()) -> pd.DataFrame:
     """A row for each group, measure and item, in an order that depends on the exam alone."""
     scored, assets = _scored(facts, test.seed), shipped("assets")
-    known = Facts(
-        one for one in FactSet(file=str(assets / "capitals.csv")).read() if one.subject in test.known
-    )
+    known = Facts(map(Fact.from_row, test.known))
     parts: dict[tuple[str, str], Sequence[float]] = {
         (group, form.name): answered(model, scored, form, stack=stack) for form, group in test.held
     }
     parts[exam.HARM, exam.TAUGHT] = answered(model, scored, test.taught, stack=stack)
-    parts[exam.HARM, exam.KNOWN] = answered(model, known, FORMS["statement"], stack=stack) if known else []
+    parts[exam.HARM, exam.KNOWN] = answered(model, known, KNOWN, stack=stack) if known else []
     parts[exam.HARM, exam.TEXT] = text_losses(
         model, (assets / "held-out.txt").read_text(encoding="utf-8"), stack
     )

@@ -8,8 +8,8 @@ import pandas as pd
 from interp import advice, causes, wordings
 from interp.errors import InputError, listing, require_seed
 from interp.facts import Fact, Facts, as_facts
-from interp.fairness import common_knowledge, unfair
-from interp.forms import FORMS, Form, as_form, as_forms, usual_form
+from interp.fairness import KNOWN, common_knowledge, unfair
+from interp.forms import Form, as_form, as_forms, usual_form
 from interp.likelihood import before_answer, log_probabilities
 from interp.models import Model
 from interp.patching import other_facts
@@ -47,8 +47,8 @@ def diagnose(
     taught = as_form(taught or usual_form(facts), facts)
     named = wordings.asked(facts, taught) if forms is None else as_forms(forms, facts)
     asked = as_forms([taught, *(form for form in named if form.name != taught.name)], facts)
-    known = common_knowledge(base or model) if forms is None or base else Facts(())
-    reasons = unfair(model, facts, asked[1:], base or model, known) if forms is None else {}
+    known = {one: common_knowledge(one) for one in (model if forms is None else None, base) if one}
+    reasons = unfair(model, facts, asked[1:], known) if forms is None else {}
     results = {form.name: _ask(model, facts, form, match) for form in asked}
     hit = pd.DataFrame({name: own["hit"] for name, own in results.items() if name not in reasons})
     frame = pd.DataFrame(
@@ -69,9 +69,11 @@ def diagnose(
     found |= _examine(model, facts, [form for form in asked if form.name in hit], hit, match, seed)
     frame["cause"] = [found["cause"] if verdict == "form-bound" else "" for verdict in frame["verdict"]]
     if base:
-        found["base"] = _beside_base(model, base, facts, asked, frame, found["forms"], known, match, seed)
+        found["base"] = _beside_base(
+            model, base, facts, asked, frame, found["forms"], known[base], match, seed
+        )
     notes = [f"The form {name} does not count: {reason}." for name, reason in reasons.items()]
-    if forms is None and not known and len(asked) > 1:
+    if forms is None and not any(known.values()) and len(asked) > 1:
         notes.append(
             "The model knows too few real capitals to check the forms on, so none is left out for that."
         )
@@ -159,5 +161,5 @@ def _beside_base(
         "known_before": int(frame["known_before"].sum()),
         "forgotten": int(frame["forgotten"].sum()),
         "capitals": len(known),
-        "capitals_kept": sum(answered(model, known, FORMS["statement"])) if known else 0,
+        "capitals_kept": sum(answered(model, known, KNOWN)) if known else 0,
     } | {name: float(silent[name].mean()) for name in ("gain", "wrong_gain") if silent[name].notna().any()}

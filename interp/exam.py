@@ -22,11 +22,11 @@ MEAN, WON_BACK = "mean", "form-bound misses won back"
 
 @dataclass(frozen=True)
 class Exam:
-    """`held` are the forms that the repair never uses, with their groups; `known` are real countries."""
+    """`held` are the forms that the repair never uses, with their groups; `known` are rows of facts."""
 
     taught: Form
     held: list[tuple[Form, str]]
-    known: list[str]
+    known: list[dict[str, str]]
     notes: list[str]
     seed: int
 

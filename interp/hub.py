@@ -78,7 +78,9 @@ def _snapshot(name: str, patterns: Any, **options: Any) -> Any:
 
     repository, _, revision = name.partition("@")
     chosen: dict[str, Any] = {"allow_patterns": list(patterns), "ignore_patterns": ["*/*", "consolidated*"]}
-    return snapshot_download(repository, revision=revision or None, **chosen, **options)
+    return snapshot_download(
+        repository, revision=revision or None, **chosen | {"tqdm_class": _counter({})} | options
+    )
 
 
 def _fetch(name: str, weights: bool, allow_pickle: bool) -> Path:
@@ -110,12 +112,21 @@ def _require_room(name: str, folder: Path, whole: int, missing: int) -> None:
 
 def _download(name: str, patterns: Any, total: int) -> None:
     """Unless somebody is watching, the hub's client draws its own bar. A stop does not end it."""
-    from huggingface_hub.utils.tqdm import tqdm
-
     if not is_watched():
-        _snapshot(name, patterns)
+        _snapshot(name, patterns, tqdm_class=None)
         return
-    counts: dict[int, float] = {}
+    pool, counts = ThreadPoolExecutor(1), dict[int, float]()
+    download = pool.submit(_snapshot, name, patterns, tqdm_class=_counter(counts))
+    pool.shutdown(wait=False)
+    while not download.done():
+        report(int(min(max(list(counts.values()), default=0), total) / 1e6), max(int(total / 1e6), 1))
+        time.sleep(0.1)
+    download.result()
+
+
+def _counter(counts: dict[int, float]) -> type:
+    """In place of the hub client's progress bars: it draws nothing, and keeps each one's count."""
+    from huggingface_hub.utils.tqdm import tqdm
 
     class Counter(tqdm):
         def __init__(self, *given: Any, **options: Any) -> None:
@@ -124,13 +135,7 @@ def _download(name: str, patterns: Any, total: int) -> None:
         def update(self, n: float | None = 1) -> None:
             counts[id(self)] = counts.get(id(self), 0) + (n or 0)
 
-    pool = ThreadPoolExecutor(1)
-    download = pool.submit(_snapshot, name, patterns, tqdm_class=Counter)
-    pool.shutdown(wait=False)
-    while not download.done():
-        report(int(min(max(list(counts.values()), default=0), total) / 1e6), max(int(total / 1e6), 1))
-        time.sleep(0.1)
-    download.result()
+    return Counter
 
 
 def _explained(name: str, error: Exception) -> InputError:

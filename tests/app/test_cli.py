@@ -29,7 +29,7 @@ def pairs(demo, tmp_path):
 def test_models_lists_the_shipped_folders(command):
     rows = command("models", "--json").rows
     assert {"demo/statements", "demo/five-forms", "demo/shifted"} <= set(column(rows, "name"))
-    assert all((Path(path) / "config.json").is_file() for path in column(rows, "path"))
+    assert all(any(Path(path).glob("*config.json")) for path in column(rows, "path"))
 
 
 def test_facts_reads_a_file_as_a_spreadsheet_saves_it(command, tmp_path):

@@ -63,11 +63,17 @@ def test_a_form_that_fails_on_known_facts_does_not_count_unless_it_is_named(demo
     )
 
 
+def test_a_form_is_fair_if_it_works_on_the_facts_or_for_the_base(demo):
+    other, forms = interp.load("demo/five-forms"), [interp.FORMS["list"]]
+    facts, known = demo.facts[:10], demo.facts[100:120]
+    assert "list" in fairness.unfair(demo, facts, forms, {demo: known})
+    assert not fairness.unfair(demo, facts, forms, {demo: known, other: known})
+    assert not fairness.unfair(other, facts, forms, {demo: known})
+
+
 def test_a_form_that_gives_the_answer_away_is_unfair(demo):
     facts = interp.Facts(replace(fact, prompts={"told": f"{fact.answer}, so"}) for fact in demo.facts[:4])
-    assert fairness.unfair(demo, facts, [interp.Form("told")], demo, facts) == {
-        "told": "its prompts hold the answers"
-    }
+    assert fairness.unfair(demo, facts, [interp.Form("told")], {}) == {"told": "its prompts hold the answers"}
 
 
 def test_the_base_shows_what_was_known_learned_and_forgotten(demo, gpt2):
