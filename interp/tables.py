@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from textwrap import shorten
 from typing import Any
 
 from interp.errors import InputError, listing, size
@@ -152,7 +153,7 @@ def tabulate(
     )
     if above := [text for cells in titles if (text := " ".join(cells).strip()) and text[:4] != "sep="]:
         table.notes.append(
-            f"What stands above the header is left out: {listing([t[:40] for t in above], 3)}."
+            f"What stands above the header is left out: {listing([shorten(one, 80, placeholder='…') for one in above], 3)}."
         )
     unnamed, again, nameless = [i for i, column in enumerate(header) if not column and i], [], []
     for number, cells in filled:

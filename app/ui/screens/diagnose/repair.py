@@ -36,7 +36,7 @@ def show(request: Request, diagnosis: pd.DataFrame, header: DeltaGenerator) -> N
     }
     controls = pickers.row()
     with controls:
-        way = pickers.switch("Repair", ways, "repair.way")
+        way = pickers.switch("How", ways, "repair.way")
     if way == "direction":
         _direction(request, controls, header)
         return
