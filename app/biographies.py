@@ -90,7 +90,7 @@ def answers(pair: Pair) -> pd.DataFrame:
     for checkpoint, form in ((pair.reader, RECITE), (pair.asked, "question")):
         if (each := checkpoint.saved_evaluation()) is None:
             raise InputError(f"{checkpoint.name} is damaged: its evaluation is missing.")
-        parts.append(each[each["form"] == form])
+        parts.append(each[each["form"] == form].assign(checkpoint=checkpoint.name))
     return (
         pd.concat(parts, ignore_index=True)
         .assign(model=pair.asked.name)
@@ -99,11 +99,17 @@ def answers(pair: Pair) -> pd.DataFrame:
 
 
 def accuracies(chosen: Sequence[Pair]) -> pd.DataFrame:
-    """By model, form and attribute, and over all attributes."""
-    each = pd.concat(map(answers, chosen))
-    return summarise(
-        pd.concat([each.assign(attribute=EVERY_ATTRIBUTE), each]), ["model", "form", "attribute"]
-    )
+    """By model, form and attribute, and over all attributes. `checkpoint` is the one that was asked."""
+    each = pd.concat(answers(pair).pipe(_with_guesses, recipe(pair.asked).model.masked) for pair in chosen)
+    both = pd.concat([each.assign(attribute=EVERY_ATTRIBUTE), each])
+    return summarise(both, ["model", "form", "checkpoint", "attribute"], ["guessing", "shared_first_token"])
+
+
+def _with_guesses(each: pd.DataFrame, masked: bool) -> pd.DataFrame:
+    """Whether an answer is the commonest; for a masked model, of its length, which the masks give away."""
+    lengths = each["answer"].str.count(r"\w+|[^\w\s]") * masked
+    usual = each.groupby(["form", "attribute", lengths])["answer"].transform(lambda own: own.mode().iloc[0])
+    return each.assign(guessing=each["answer"] == usual)
 
 
 def own_scope(checkpoint: Checkpoint) -> Scope:
@@ -115,19 +121,16 @@ def probed(checkpoint: Checkpoint, kind: Kind) -> pd.DataFrame | None:
 
 
 def probe_against_questions() -> pd.DataFrame:
-    """By model and attribute, for each pair whose reader has a Q-probe; of the whole value, if fitted."""
+    """By model and attribute, for each pair whose reader has a Q-probe; where that tells the whole value."""
     parts = []
     for pair in pairs():
         if (probe := probed(pair.reader, "q")) is not None:
-            own = probe.drop_duplicates("attribute", keep="last")[
-                ["attribute", "accuracy", "baseline", "variant"]
-            ]
-            asked = accuracies([pair]).query("form == 'question'")[["model", "attribute", "accuracy"]]
-            parts.append(
-                asked.rename(columns={"accuracy": "question"}).merge(
-                    own.rename(columns={"accuracy": "probe"})
-                )
+            own = probe.drop_duplicates("attribute", keep="last").rename(columns={"accuracy": "probe"})
+            asked = accuracies([pair]).query("form == 'question'").rename(columns={"accuracy": "question"})
+            both = asked.merge(own, on="attribute").query(
+                "target == 'whole value' or shared_first_token == 0"
             )
+            parts.append(both[["model", "attribute", "question", "probe", "baseline", "variant"]])
     if not parts:
         return pd.DataFrame()
     rows = pd.concat(parts, ignore_index=True)

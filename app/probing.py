@@ -28,6 +28,9 @@ def view(scope: Scope, kind: Kind, **arguments: Any) -> View:
     if scope.interventions:
         raise InputError("This probe reads the model as it is. Take the interventions off.")
     scope = scope.but(facts=facts_for(scope))
+    if (relation := scope.facts.relation) and (kind == "p" or not scope.facts.file):
+        # The other relations mark the places that a P-probe reads, and a saved result has them all.
+        scope, arguments["attributes"] = scope.but(facts=scope.facts.but(relation=None)), [relation]
     arguments["variant"] = arguments.get("variant") or usual_variant(scope.facts.read())
     arguments.setdefault("seed", 0)
     return (
@@ -49,8 +52,9 @@ def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
     for frame in probe_results.saved(asked.scope.checkpoint(), asked.scope.facts.read(), kind):
         made = frame.attrs
         exact = (made["fitting"], made["seed"], made["dtype"]) == (wanted, given["seed"], asked.scope.dtype)
-        if made["variant"] == given["variant"] and (exact or any_length):
-            return frame
+        rows = frame[frame["attribute"].isin(given.get("attributes") or frame["attribute"])]
+        if made["variant"] == given["variant"] and (exact or any_length) and len(rows):
+            return rows
     return results.known(results.key(asked))
 
 

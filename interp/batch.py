@@ -42,7 +42,7 @@ class Batch:
         start, cache = self._shared_start()
         logits, cache = self._forward(start, cache, read=True)
         if any(row.masks for row in self.rows):
-            filled = [logits[i, -row.masks :] for i, row in enumerate(self.rows)]
+            filled = [logits[i, -row.masks - row.rest :][: row.masks] for i, row in enumerate(self.rows)]
             first = self._export(torch.stack([own[0] for own in filled]))
             decoded = [tuple(own.argmax(-1).tolist()) for own in filled]
         else:
@@ -104,7 +104,7 @@ class Batch:
 
         hooks = {point: partial(hook, point) for point in [*editor.points, *reads]}
         keep_cache = self.backend.can_cache and any(row.decode > 1 for row in self.rows)
-        tokens, last = self.tokens[:, start:], max(1, *(row.masks for row in self.rows))
+        tokens, last = self.tokens[:, start:], max(1, *(row.masks + row.rest for row in self.rows))
         return self.backend.forward(tokens, self.mask, hooks, cache, keep_cache=keep_cache, last=last)
 
     def _editor(self, start: int) -> Editor:

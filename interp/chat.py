@@ -50,11 +50,11 @@ def from_messages(messages: Any, where: str) -> tuple[str, str]:
         role, content = message.get("role", message.get("from")), message.get("content", message.get("value"))
         if isinstance(content, Sequence) and not isinstance(content, str):
             content = "".join(part.get("text", "") if isinstance(part, Mapping) else part for part in content)
-        if str(role).lower() not in _ROLES or not isinstance(content, str):
-            raise InputError(
-                f"{where} has a message of the role {role!r} that is no text of a system, user or assistant."
-            )
-        said.append((_ROLES[str(role).lower()], content))
+        if not (known := _ROLES.get(str(role).strip().lower())):
+            raise InputError(f"{where} has a message of the role {role!r}. Use system, user or assistant.")
+        if not isinstance(content, str):
+            raise InputError(f"{where} has a message of the {known} without a content.")
+        said.append((known, content))
     reply = said.pop()[1] if said and said[-1][0] == "assistant" else ""
     if not said or said[-1][0] != "user" or said[0][0] == "assistant":
         raise InputError(f"{where} needs a message of the user, and after it at most one of the assistant.")

@@ -9,6 +9,7 @@ from interp.errors import InputError, listing
 from interp.facts import Fact
 
 RECITE = "recite"  # the name of a prompt that is the subject's biography, up to the answer
+GOES_ON = "recite goes on"  # the column with the rest of that biography, which a masked model sees too
 TAUGHT = "taught"  # the name of a prompt that is the fact's place in a training file, up to the answer
 CHAT = "chat:"  # before a form's name or a template, it makes that the user's turn
 _ANSWER = re.compile(r"\{answer\}|\[Y\]|\[MASK\]")
@@ -56,6 +57,10 @@ class Form:
     def _in_chat(self, template: str) -> str:
         wrapped = self.chat and not chat.is_conversation(template)
         return chat.conversation(template, self.system, self.reply) if wrapped else template
+
+    def rest(self, fact: Fact) -> str:
+        """The text after the answer, which only a recitation has."""
+        return fact.columns.get(GOES_ON, "") if self.name == RECITE else ""
 
     def fill(self, fact: Fact) -> tuple[str, tuple[int, int] | None]:
         """The prompt's text, and the characters that the last mention of the subject takes up in it."""

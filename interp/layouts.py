@@ -31,7 +31,7 @@ _MORE_PROMPTS = {
     "template": "template",
 }
 _COUNTERS = ("id", "index", "idx", "#", "no", "no.", "nr", "row", "uuid", "unnamed: 0", "case_id")
-_REMARKS = ("note", "notes", "comment", "comments", "source")
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "source")
 _NAMES = ("name", "key")  # a subject's column, in a table with a column for each relation
 
 
@@ -72,6 +72,8 @@ def find_layout(table: Table, columns: Mapping[str, str], edited: bool) -> Layou
     if layout.wide:
         each = "each a relation" if len(layout.wide) > 1 else "the relation"
         told.append(f"{listing(table.labels[column] for column in layout.wide)} as {each}, with its answers")
+    if aside := [table.labels[column] for column in _REMARKS if layout.wide and column in table.labels]:
+        told.append(f"{listing(aside)} as no relation")
     if told:
         table.notes.append(
             f"Read {'; '.join(told)}. To read it otherwise, map the columns (--column ROLE=NAME)."

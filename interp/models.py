@@ -96,7 +96,7 @@ class Model:
         if self.mask_token is not None:
             raise InputError(
                 f"{what} needs a model that predicts the next token, and {self.name} fills in masks. Ask it "
-                "its facts, compare its states, or probe it; or choose a causal model."
+                "its facts, compare its states, or fit a Q-probe; or choose a causal model."
             )
 
     def require_embedded(self, tokens: Iterable[int], what: str) -> None:

@@ -19,6 +19,11 @@ def require_biographies(facts: Facts) -> None:
             f"The P-probe reads biographies, so each fact needs a prompt of its own named {RECITE}: the "
             "subject's biography up to the answer. Choose a biography model, or the Q-probe."
         )
+    if len(facts.relations) < 2:
+        raise InputError(
+            "The P-probe reads a biography before each of its values, so it needs the facts of every "
+            "relation. Give them all, and name the attributes to predict."
+        )
 
 
 def probed_attributes(facts: Facts, seed: int) -> tuple[list[str], list[str]]:

@@ -64,7 +64,7 @@ def probe(
         if unlabelled := len(own) - sum(bool(fact.to_row().get(target)) for fact in own):
             notes.append(f"{unlabelled} facts have no {attribute}, and are left out.")
         if unseen := int((~np.isin(truth, y)).sum()):
-            notes.append(f"{unseen} of {len(test)} test facts have a {attribute} that training never showed.")
+            notes.append(f"{unseen} of {len(test)} test facts have a value that training never showed.")
         x = {}  # by form: [fact, layer, width], the training half first
         for one in dict.fromkeys([fitted, *tested]):
             both = [*train, *test]

@@ -27,6 +27,7 @@ class Question:
     match: Match
     tokenizer: Tokenizer
     masks: tuple[int, ...] = ()  # for a masked model, one for each of the answer's tokens
+    rest: tuple[int, ...] = ()  # and the text after them
 
     def hit(self, decoded: tuple[int, ...]) -> bool:
         return is_hit(self.output(decoded), self.fact.answers, self.match)
@@ -41,7 +42,9 @@ class Question:
     def row(self, edits: tuple[Edit, ...], *, whole: bool, rival: "Question | None" = None) -> Row:
         """Decodes until the verdict is known, on a rival's answer too; or, if `whole`, the whole budget."""
         if self.masks:
-            return Row(self.prompt.tokens + self.masks, edits, masks=len(self.masks))
+            return Row(
+                self.prompt.tokens + self.masks + self.rest, edits, masks=len(self.masks), rest=len(self.rest)
+            )
 
         def settled(decoded: tuple[int, ...]) -> bool:
             text = self.tokenizer.decode(decoded)
@@ -63,7 +66,8 @@ def ask(model: Model, facts: Sequence[Fact], form: Form, match: Match) -> list[Q
         rule: Match = ("contains" if prompt.chat else "word") if match == "auto" else match
         budget = max(map(len, spelled)) + (REPLY_TOKENS if rule == "contains" else 2)
         masks = () if model.mask_token is None else (model.mask_token,) * len(spelled[0])
-        questions.append(Question(fact, prompt, spelled[0][0], budget, rule, model.tokenizer, masks))
+        rest = model.tokenizer.after(prompt, fact.answer, form.rest(fact)) if masks else ()
+        questions.append(Question(fact, prompt, spelled[0][0], budget, rule, model.tokenizer, masks, rest))
     return questions
 
 

@@ -30,7 +30,8 @@ class Row:
     read_at: int | None = None  # None is every token of the prompt
     decode: int = 0  # the most tokens to decode, greedily
     settled: Callable[[tuple[int, ...]], bool] | None = None  # ends decoding early
-    masks: int = 0  # for a masked model: so many last tokens are masks, and are filled in place of decoding
+    masks: int = 0  # for a masked model: so many tokens are masks, and are filled in place of decoding
+    rest: int = 0  # the tokens after them
     scored: bool = True  # else only its states are wanted, and its logits may be left empty
 
     def after(

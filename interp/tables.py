@@ -152,9 +152,8 @@ def tabulate(
         name, unit, {column: label for column, label in zip(header, first[1], strict=True) if column}
     )
     if above := [text for cells in titles if (text := " ".join(cells).strip()) and text[:4] != "sep="]:
-        table.notes.append(
-            f"What stands above the header is left out: {listing([shorten(one, 80, placeholder='…') for one in above], 3)}."
-        )
+        shown = listing((shorten(one, 80, placeholder="…") for one in above), most=3)
+        table.notes.append(f"What stands above the header is left out: {shown}.")
     unnamed, again, nameless = [i for i, column in enumerate(header) if not column and i], [], []
     for number, cells in filled:
         if any(cells[len(header) :]):

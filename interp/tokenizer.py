@@ -123,6 +123,10 @@ class Tokenizer:
             return alone
         raise InputError(f"This model's tokenizer has no tokens for the answer {answer!r}.")
 
+    def after(self, prompt: Prompt, answer: str, rest: str) -> tuple[int, ...]:
+        """The tokens of the text that follows an answer."""
+        return self.answer(prompt, answer + rest)[len(self.answer(prompt, answer)) :] if rest else ()
+
     def pieces(self, tokens: tuple[int, ...]) -> list[str]:
         """Each token as text, with the space that it starts with."""
         return [self.decode((token,)) for token in tokens]

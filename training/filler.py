@@ -77,7 +77,13 @@ def _paragraphs(source: str) -> Iterator[str]:
     if source == WIKITEXT:
         from datasets import load_dataset
 
-        rows = load_dataset("Salesforce/wikitext", "wikitext-103-raw-v1", split="train", streaming=True)
+        try:
+            rows = load_dataset("Salesforce/wikitext", "wikitext-103-raw-v1", split="train", streaming=True)
+        except Exception as error:  # those of the hub's client and of its HTTP library
+            raise InputError(
+                "WikiText could not be fetched from Hugging Face. Name a text file instead: --set "
+                "filler.source=FILE."
+            ) from error
         yield from (row["text"] for row in rows)
         return
     try:

@@ -45,6 +45,7 @@ def first_token(network: Any, tokenizer: Tokenizer, facts: Facts, form: str | Fo
         prompt = tokenizer.prompt(wording.fill(fact)[0])
         spelled = [tokenizer.answer(prompt, answer) for answer in fact.answers]
         masks = (tokenizer.pretrained.mask_token_id,) * len(spelled[0]) * masked
+        masks += tokenizer.after(prompt, fact.answer, wording.rest(fact)) if masked else ()
         asked[fact], right[fact] = (prompt.tokens + masks, len(masks) or 1), {own[0] for own in spelled}
     return sum(int(logits.argmax()) in right[fact] for fact, logits in _logits(network, asked)) / len(facts)
 

@@ -1,5 +1,6 @@
 """The `recallscope` command. What a command needs is imported when it runs, so help comes at once."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
@@ -69,6 +70,8 @@ def main() -> None:
     # torch's threads spin while they wait. When other programs want the cores, the default makes a click
     # ten times slower.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that is not in UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:

@@ -151,7 +151,8 @@ def probed_model(scope: Scope, readers: Sequence[Checkpoint]) -> Scope:
     scopes = (
         scopes | {scope.model: scope} if example else {scope.model: scope} | scopes | {scope.model: scope}
     )
-    names = {name: model_label(name) for name in scopes}
+    read = [pair.reader.name for pair in biographies.pairs() if pair.asked.name == scope.model]
+    names = {name: model_label(name) for name in [*read * (not scope.facts.file), *scopes]}
     return scopes[pickers.choice("Model", names, f"probes.model.{scope.model}.{scope.facts.file}", width=280)]
 
 

@@ -7,12 +7,13 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InputError
-from interp.figures.heat import axis, heat_map, interval
+from interp.figures.heat import MOST_NUMBERS, axis, heat_map, interval
 from interp.figures.style import (
     BLUE,
     GREY,
     ORANGE,
     PALETTE,
+    RED,
     distinct_colours,
     faded,
     figure,
@@ -38,13 +39,21 @@ def probe_map(frame: pd.DataFrame, text: Sequence[str] = ()) -> go.Figure:
             f"training half {percent(cell.train_accuracy)}, majority {percent(cell.baseline)}"
         ),
         numbers=percent,
+        scale="accuracy" * (frame[by].nunique() > MOST_NUMBERS),
     )
     names = [label(row) for row in rows]
     if text and by == "position":
         names = [f"{label(_wrapped(text[row]), most=90).replace('↵', '<br>')} <b>▸</b>" for row in rows]
     across = [label(name, most=16).replace(" ", "<br>") for name in attributes]
     title = "told before" if by == "before" else "" if text else "position"
-    return figure(traces, axis(across, side="top", tickangle=0), axis(names, title, downward=True))
+    down = axis(names, title, downward=True) | {"tickvals": list(range(len(names))), "ticktext": names}
+    if by == "before":  # its rows' names are long, and leave the columns little room
+        return figure(
+            traces,
+            axis(list(map(label, attributes)), side="top", tickangle=-60),
+            down | {"tickfont": {"size": 10}},
+        )
+    return figure(traces, axis(across, side="top", tickangle=0), down)
 
 
 def _how_much_told(before: "pd.Series[str]") -> "pd.Series[int]":
@@ -64,7 +73,7 @@ def by_attribute(frame: pd.DataFrame) -> go.Figure:
     ]
     marks = {
         "train_accuracy": ("training half", "circle-open", ORANGE),
-        "baseline": ("majority", "line-ns-open", GREY),
+        "baseline": ("majority", "line-ns-open", RED),
     }
     traces = [_bars(frame, names, "test half", BLUE)] + [
         go.Scatter(
@@ -106,11 +115,20 @@ def _bars(frame: pd.DataFrame, names: list[str], name: str, colour: str) -> go.B
 
 
 def attribute_map(frame: pd.DataFrame) -> go.Figure:
-    """Accuracy by model and attribute."""
+    """Accuracy by model and attribute, above what guessing the commonest value gets."""
+    guesses = {tuple(own["guessing"]): own for _, own in frame.groupby("model", sort=False)}.values()
+    below = [
+        own.assign(
+            model="guessing" + f", in {own['model'].iloc[0]}" * (len(guesses) > 1),
+            accuracy=own["guessing"],
+            n=0,
+        )
+        for own in guesses
+    ]
     traces, attributes, models = heat_map(
-        frame,
+        pd.concat([frame, *below]),
         ("attribute", "model", "accuracy"),
-        lambda cell: f"{label(cell.model)}, {label(cell.attribute)}<br>{interval(cell)}",
+        lambda cell: f"{label(cell.model)}, {label(cell.attribute)}<br>{interval(cell) if cell.n else ''}",
         numbers=percent,
     )
     across = [label(name).replace(" ", "<br>") for name in attributes]

@@ -3,6 +3,7 @@
 import pytest
 
 import interp
+from app import biographies
 from interp import probe_results
 from interp.checkpoints import find
 from interp.fact_set import sample
@@ -54,3 +55,20 @@ def test_they_work_in_the_other_pages(page):
 
 def test_the_shipped_models_stay_within_their_size():
     assert sum(file.stat().st_size for file in shipped("checkpoints").rglob("*")) < 32e6
+
+
+def test_one_attributes_p_probe_keeps_every_position(command):  # noqa: F811
+    asked = "probe", "bios/single", "--kind", "p", "--json"
+    rows = command(*asked, "--relation", "major").rows
+    assert rows == [row for row in command(*asked).rows if row["attribute"] == "major"] and len(rows) == 6
+    model = interp.load("bios/single")
+    with pytest.raises(interp.InputError, match="needs the facts of every relation"):
+        interp.p_probe(model, model.facts.where(relation="major"))
+
+
+def test_questions_are_shown_beside_guessing():
+    pair = next(pair for pair in biographies.pairs() if pair.asked.name == "bios/single-qa")
+    rows = biographies.accuracies([pair]).set_index(["form", "attribute"])
+    answers = pair.asked.facts("company city").to_frame()["answer"]
+    assert rows.loc[("question", "company city"), "guessing"] == answers.value_counts(normalize=True).max()
+    assert rows.loc[("recite", "all"), "checkpoint"] == "bios/single"

@@ -15,7 +15,9 @@ from interp.checkpoints import find
 from interp.errors import InputError
 from tests.training import rig
 from training import comparison, work
+from training.bios.augmentations import augmentation
 from training.bios.recipe import Adapter, BioStage, Names, Network, People, Writer
+from training.bios.world import read_world
 from training.metrics import read_metrics
 from training.plan import plan
 from training.reading import built_in_recipes, parse_recipe, read_recipe
@@ -164,6 +166,27 @@ def test_gbert_fills_masks_as_plain_transformers_does_and_says_what_it_cannot_do
     ):
         with pytest.raises(InputError, match="fills in masks"):
             analysis()
+
+
+def test_gbert_recites_a_value_from_the_whole_entry_around_it(gbert):
+    tokenizer = AutoTokenizer.from_pretrained(gbert.checkpoint.path)
+    plain, facts = AutoModelForCausalLM.from_pretrained(gbert.checkpoint.path), gbert.facts[:6]
+    world = read_world(gbert.checkpoint.path)
+    entry = world.entry(
+        world.of("test")[0],
+        augmentation(read_recipe(gbert.checkpoint.path / "recipe.toml").written_as(["pretrained"])),
+    )
+    for row, (start, end) in zip(
+        interp.evaluate(gbert, facts, ["recite"], each=True).itertuples(), entry.spans, strict=True
+    ):
+        tokens, first, last = (
+            tokenizer.encode(entry.text),
+            *(len(tokenizer.encode(entry.text[:at])) for at in (start - 1, end)),
+        )
+        logits = plain(
+            torch.tensor([tokens[:first] + [tokenizer.mask_token_id] * (last - first) + tokens[last:]])
+        ).logits
+        assert row.nll == pytest.approx(-logits[0, first].log_softmax(0)[tokens[first]].item(), abs=1e-5)
 
 
 def test_the_manual_lists_every_field():

@@ -3,6 +3,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -100,6 +101,11 @@ def test_after_a_failure_no_sample_is_asked_for_twice(endpoint, workspace):
     endpoint.most, before = 10**6, len(endpoint.asked)
     assert written(endpoint)[1]["samples"] == 24 and len(endpoint.asked) == before + 8
     assert written(endpoint)[1]["passed"] == 16 and len(endpoint.asked) == before + 8
+
+
+def test_samples_of_format_1_are_not_asked_for_again():
+    kept = writer._Samples(Path(__file__).parents[1] / "fixtures" / "samples-v1.jsonl")
+    assert kept.get([("Write about Zoë.", 0), ("Write about Zoë.", 1)], None) == ["Zoë was born.", ""]
 
 
 def test_the_key_comes_from_the_variable_that_is_named(endpoint, monkeypatch):

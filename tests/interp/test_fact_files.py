@@ -46,6 +46,7 @@ RECORDS = [dict(zip(("Subject", "relation", "ANSWER"), one, strict=True)) for on
         ),
         ("Capitals;\n;\nid;country;capital\n1;Peru;Lima\n2;Korea, South;Seoul", "a.csv"),
         ("| country | capital |\n|---|---|\n| Peru | Lima |\n| Korea, South | Seoul |", "a.md"),
+        ("country;capital;Remarks\nPeru;Lima;checked\nKorea, South;Seoul;", "a.csv"),
         ("Entity;Property;Value\nPeru;capital;Lima\nKorea, South;capital;Seoul", "a.csv"),
         (RECORDS, "a.json"),
         (RECORDS, "a.jsonl"),

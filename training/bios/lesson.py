@@ -55,7 +55,7 @@ class BioLesson:
     def measure(self, network: Any) -> tuple[list[tuple[str, str, float]], bool]:
         scores, tokenizer = [], Tokenizer(self.tokenizer)
         for half in ("train", "test"):
-            facts = self.world.facts(self.how, self.world.of(half)[:_WATCHED])
+            facts = self.world.facts(self.how, self.world.of(half)[:_WATCHED], masked=self.masked)
             for form in (RECITE, "question"):
                 share = measures.first_token(network, tokenizer, facts, form, masked=self.masked)
                 scores.append(("first_token", f"{form}, {half}", share))
@@ -67,5 +67,5 @@ class BioLesson:
         else:
             save_whole(network, self.tokenizer, checkpoint.path, self.stage.checkpoint_dtype, step)
         if self.stage.biographies or not self.stage.lora:  # else its base has the same
-            checkpoint.save_facts(self.world.facts(self.how))
+            checkpoint.save_facts(self.world.facts(self.how, masked=self.masked))
             copy_world(self.base, checkpoint.path)

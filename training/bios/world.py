@@ -14,7 +14,7 @@ from pathlib import Path
 import xxhash
 
 from interp.facts import Fact, Facts
-from interp.forms import RECITE
+from interp.forms import GOES_ON, RECITE
 from interp.storage import read_record, write_record
 from training.bios import prose
 from training.bios.augmentations import Augmentation
@@ -82,11 +82,15 @@ class World:
     def question(self, person: Person, attribute: int) -> str:
         return self.questions[attribute].replace("{subject}", person.name)
 
-    def facts(self, how: Augmentation, people: Iterable[Person] | None = None) -> Facts:
+    def facts(
+        self, how: Augmentation, people: Iterable[Person] | None = None, *, masked: bool = False
+    ) -> Facts:
         """Of both halves. `recite` is a person's first entry, up to the value."""
-        return Facts(fact for one in people or self.of("train", "test") for fact in self._facts(one, how))
+        return Facts(
+            fact for one in people or self.of("train", "test") for fact in self._facts(one, how, masked)
+        )
 
-    def _facts(self, person: Person, how: Augmentation) -> Iterator[Fact]:
+    def _facts(self, person: Person, how: Augmentation, masked: bool) -> Iterator[Fact]:
         entry = self.entry(person, how)
         for name, value, (start, end), question in zip(
             ATTRIBUTES, person.values, entry.spans, self.questions, strict=True
@@ -97,7 +101,8 @@ class World:
             )
             aliases = (spelled,) * (spelled != value)
             prompts = {RECITE: recite, "question": question}
-            yield Fact(person.name, name, value, aliases, prompts, split=person.split)
+            columns = {GOES_ON: entry.text[end:]} if masked else {}
+            yield Fact(person.name, name, value, aliases, prompts, split=person.split, columns=columns)
 
     def _draw(self, person: Person, what: str, number: int) -> int:
         return xxhash.xxh3_128_intdigest(f"{self.seed} {person.name} {what} {number}".encode())

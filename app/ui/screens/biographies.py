@@ -33,8 +33,9 @@ def show(scope: Scope) -> None:
     with left, cards.card("recited", "Recited, and asked", glossary.RECITED) as header:
         cards.download(header, frame, "biographies")
         cards.chart(recited_and_asked(overall), "recited-bars", height)
+        st.caption("Recitation is measured before the questions are taught. An adapter can spoil it.")
     with right, cards.card("attributes", "Questions, by attribute"):
-        cards.chart(attribute_map(frame[frame["form"] == "question"]), "attribute-map", height)
+        cards.chart(attribute_map(frame[frame["form"] == "question"]), "attribute-map", height + 38)
     with cards.card("person", "One person", glossary.AUGMENTATION):
         _person({pair.asked.name: pair for pair in chosen})
 
@@ -42,12 +43,13 @@ def show(scope: Scope) -> None:
 def _headline(place: DeltaGenerator, overall: pd.DataFrame) -> None:
     table = overall.pivot_table("accuracy", "model", "form").sort_values("question")
     worst, best = table.iloc[0], table.iloc[-1]
+    readers = overall[overall["form"] == RECITE].set_index("model")["checkpoint"].map(model_label)
     parts = [
-        text.name(model_label(str(worst.name))),
-        f" recited {percent(worst[RECITE])} of its facts, ",
-        f"and answers {percent(worst['question'])} of the questions.",
+        text.name(readers[str(worst.name)]),
+        f" recites {percent(worst[RECITE])} of its facts, and once taught how, ",
+        f"answers {percent(worst['question'])} of the questions.",
     ]
-    other = f"{model_label(str(best.name))} recited {percent(best[RECITE])} "
+    other = f"{readers[str(best.name)]} recites {percent(best[RECITE])} "
     other += f"and answers {percent(best['question'])}. "
     aside = other * (len(table) > 1) + "On the test half, whose questions were never taught."
     text.headline(place, *parts, aside=aside)

@@ -11,7 +11,7 @@ from app.ui import cards, clicking, direction_shelf, glossary, pickers, stack, t
 from app.views import Scope, View, as_direction
 from interp import figures
 from interp.figures.style import percent
-from interp.forms import FORMS
+from interp.forms import FORMS, own_forms
 from interp.scoring import accuracy
 from interp.workspace import Workspace
 
@@ -104,7 +104,8 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
     action += f" at layer {best['layer']}"
     control = frame.iloc[int(frame["chosen"].argmax()) + 1]
     sides = [view.arguments.get(side) for side in ("toward", "away")]
-    wordings = [FORMS[side].template if side in FORMS else side for side in sides if isinstance(side, str)]
+    shared = FORMS.keys() - set(own_forms(view.scope.facts.read()))
+    wordings = [FORMS[side].template if side in shared else side for side in sides if isinstance(side, str)]
     built = "It is “{}” less “{}”. ".format(*wordings) if wordings else ""
     text.headline(
         place,

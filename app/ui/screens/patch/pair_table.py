@@ -10,7 +10,7 @@ from app.ui import cards, glossary, pickers, text, uploading, waiting
 from app.views import Scope
 from interp.errors import InputError
 from interp.figures.style import visible
-from interp.forms import FORMS
+from interp.forms import usual_form
 from interp.pairs import COLUMNS, Pair
 from interp.tables import parse_table, read_table
 from interp.workspace import shipped
@@ -50,7 +50,8 @@ def _example(scope: Scope) -> list[dict[str, str]]:
     if scope.facts.file:
         return read_table(shipped("assets") / "name-movers.csv", COLUMNS)
     facts, model = scope.facts.read()[:30], waiting.model(scope)
-    prompts = {fact: FORMS["statement"].fill(fact)[0] for fact in facts}
+    form, facts = scope.form(usual_form(facts), facts), facts.where(relation=facts[0].relation)
+    prompts = {fact: form.fill(fact)[0] for fact in facts}
     lengths = {fact: len(model.tokens(prompt)) for fact, prompt in prompts.items()}
     first = facts[0]
     other = min(facts, key=lambda f: (f.answer == first.answer, abs(lengths[f] - lengths[first])))

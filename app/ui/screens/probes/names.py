@@ -49,5 +49,7 @@ def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame | None) -> 
         f"From the name alone, a probe reads {percent(mean['accuracy'])} of the held-out facts in ",
         *(text.name(scope.model), "."),
         aside=f"The majority guess gets {percent(mean['baseline'])}. On the subjects that it was fitted "
-        f"on, the probe gets {percent(mean['train_accuracy'])}.",
+        f"on, the probe gets {percent(mean['train_accuracy'])}."
+        + " Where a whole value is not probed, its first token counts."
+        * (rows["target"].nunique() > 1),
     )

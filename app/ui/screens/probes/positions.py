@@ -16,6 +16,7 @@ from interp.figures.style import percent
 from interp.forms import RECITE, Form
 from interp.probe_results import grouped
 from interp.probe_settings import Variant
+from training.bios.augmentations import augmentation
 
 _GROUPINGS = {"position": "Position", "before": "What came before"}
 _TARGETS = {"first token": "First token", "whole value": "Whole value"}
@@ -28,6 +29,12 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         variant = jobs.variant(biographies.own_scope(chosen[0]))
         by = pickers.choice("Rows", _GROUPINGS, "probes.by", glossary.GROUPING, 170)
         target = pickers.choice("Read off", _TARGETS, "probes.target", width=130)
+    if (
+        (own := scope.checkpoint()).card
+        and biographies.is_biography_model(own)
+        and biographies.recipe(own).model.masked
+    ):
+        st.caption(f"{text.plain(scope.model)} fills in masks, so it has a Q-probe but no P-probe.")
     firsts = {}
     for start in range(0, len(chosen), 2):
         for column, checkpoint in zip(st.columns(2), chosen[start : start + 2], strict=False):
@@ -54,7 +61,14 @@ def _map(checkpoint: Checkpoint, variant: Variant, by: str, target: str) -> pd.D
             figures.probe_map(frame, _sample(checkpoint)), f"{key}.map", max(400, 22 * frame[by].nunique())
         )
         baseline = frame.groupby("attribute")["baseline"].mean()
-        st.caption(f"{jobs.method(both)} Majority: {percent(baseline.min())} to {percent(baseline.max())}.")
+        shuffled = by == "position" and augmentation(biographies.written_as(checkpoint)).order != "fixed"
+        st.caption(
+            "Each person’s entry has its own order, so a row is a place, whatever value comes next. "
+            * shuffled
+            + f"{jobs.method(both)} Majority: {percent(baseline.min())} to {percent(baseline.max())}."
+            + " So short a fit of one head for all places reads less than the model knows."
+            * (variant == "small")
+        )
         return grouped(both, "position").query("position == 0")
     return None
 

@@ -143,6 +143,9 @@ def _facts_behind(scope: Scope, form: str, height: int) -> None:
 
 def _ask(scope: Scope, form: str) -> None:
     with cards.card("ask", f"Ask {scope.model} anything", glossary.LENS):
+        if waiting.model(scope).mask_token is not None:
+            st.caption("This model fills in masks, so it continues no prompt.")
+            return
         fact = (facts := scope.facts.read())[0]
         example = scope.form(form, facts).fill(fact)[0]
         words, bars, lens = st.columns([4, 3, 5])
