@@ -72,6 +72,13 @@ def exported(recipe: TuneRecipe, layout: str, suffix: str) -> str:
     return examples.export(recipe, "messages" if layout == "messages" else "text" if plain else "jsonl")
 
 
+def export_notes(recipe: TuneRecipe, suffix: str) -> list[str]:
+    notes = ["It holds only the facts. Train on it together with whatever else your own training set has."]
+    return notes + ["A line break within an example is a space here; JSON Lines keeps it."] * (
+        suffix.lower() == ".txt"
+    )
+
+
 def repairs_of(model: str) -> list[Status]:
     """Newest first. A run spells its model's path out, so the model is told by the description."""
     found = (one for one in statuses() if one.jobs and repairs.is_repair(one.run))

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from interp import advice, causes, wordings
+from interp import advice, causes, relations, wordings
 from interp.errors import InputError, listing, require_seed
 from interp.facts import Fact, Facts, as_facts
 from interp.fairness import KNOWN, common_knowledge, unfair
@@ -15,7 +15,8 @@ from interp.models import Model
 from interp.patching import other_facts
 from interp.provenance import stamp
 from interp.questions import answered, ask, decode
-from interp.scoring import Match, accuracy
+from interp.scoring import Match, accuracy, is_hit
+from interp.taught import UNTAUGHT
 
 _MOST_EXAMINED = 2  # forms
 _ALIKE = 0.05  # of the facts
@@ -35,7 +36,8 @@ def diagnose(
 
     `verdict` is `retrievable` (every form hits), `form-bound` (some do; `missed` lists the rest) or
     `not-elicited`. A form-bound fact's `cause` is the whole set's: `retrieval`, `storage` or `unclear`.
-    Unless `forms` are named, those that ask nothing fair of this model do not count.
+    Unless `forms` are named, those that ask nothing fair of this model do not count. `output` is what the
+    model says in the first missed form, or else as taught.
 
     With the `base` that the model was fine-tuned from, `known_before` and `forgotten` mark facts, and `gain`
     is the rise in the answer's log-probability as taught, beside `wrong_gain` for another fact's answer.
@@ -60,6 +62,7 @@ def diagnose(
     frame["missed"] = [hit.columns[~row].tolist() for row in hit.to_numpy()]
     found: dict[str, Any] = {
         "taught": taught.name,
+        "untaught": sum(UNTAUGHT in fact.columns for fact in facts),
         "forms": [
             {"form": name, **accuracy(own["hit"].tolist()), "counted": name not in reasons}
             | {"reason": reasons.get(name, ""), "cut_off": int(own["cut_off"].sum())}
@@ -68,6 +71,15 @@ def diagnose(
     }
     found |= _examine(model, facts, [form for form in asked if form.name in hit], hit, match, seed)
     frame["cause"] = [found["cause"] if verdict == "form-bound" else "" for verdict in frame["verdict"]]
+    frame["output"] = _outputs(model, facts, asked, frame["missed"], match)
+    silent = frame[frame["verdict"] == "not-elicited"]
+    found["nearly"] = sum(
+        is_hit(said.lower(), [answer.lower()], "contains")
+        for answer, said in silent[["answer", "output"]].to_numpy()
+    )
+    found["relation_unnamed"] = not _names_relation(
+        facts, next(f for f in asked if f.name == found["failing"])
+    )
     if base:
         found["base"] = _beside_base(
             model, base, facts, asked, frame, found["forms"], known[base], match, seed
@@ -79,6 +91,14 @@ def diagnose(
         )
     if cut := [row["form"] for row in found["forms"] if row["cut_off"]]:
         notes.append(f"Some replies were cut off before an answer, and count as misses: in {listing(cut)}.")
+    if base and (base.layers, base.width) != (model.layers, model.width):
+        notes.append(
+            f"{base.name} has another shape than this model, so it is not what this was trained from."
+        )
+    if (card := model.checkpoint.card) and card.recipe.startswith("repair-"):
+        notes.append(
+            "The repair trained on some of these facts in some of these forms. Its own table has neither."
+        )
     stamp(frame, model, notes=notes)
     frame.attrs |= found | {"summary": advice.summary(frame["verdict"].value_counts().to_dict(), found)}
     return frame
@@ -92,6 +112,23 @@ def _ask(model: Model, facts: Facts, form: Form, match: Match) -> pd.DataFrame:
         for q, tokens in zip(questions, said, strict=True)
     ]
     return pd.DataFrame(rows, columns=["hit", "cut_off"])
+
+
+def _outputs(
+    model: Model, facts: Facts, forms: Sequence[Form], missed: Iterable[list[str]], match: Match
+) -> list[str]:
+    """What the model says in each fact's first missed form, else as taught."""
+    by_name = {form.name: form for form in forms}
+    shown = [by_name[own[0]] if own else forms[0] for own in missed]
+    questions = [ask(model, [fact], form, match)[0] for fact, form in zip(facts, shown, strict=True)]
+    said = decode(model, [question.row((), whole=True) for question in questions])
+    return [question.output(tokens) for question, tokens in zip(questions, said, strict=True)]
+
+
+def _names_relation(facts: Facts, form: Form) -> bool:
+    """A fact's own prompt is taken to."""
+    fact = facts[0]
+    return form.name in fact.prompts or relations.words(fact.relation).lower() in form.fill(fact)[0].lower()
 
 
 def _examine(

@@ -77,6 +77,10 @@ def before_and_after(results: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return frame
 
 
+def wins_back(table: pd.DataFrame) -> bool:
+    return bool((table.loc[table["measure"] == WON_BACK, "repaired"] > 0).any())
+
+
 def _summary(frame: pd.DataFrame) -> list[str]:
     rows = {(row["group"], row["measure"]): row for row in frame.to_dict("records")}
     if won := rows.get((WON, WON_BACK)):
@@ -84,6 +88,12 @@ def _summary(frame: pd.DataFrame) -> list[str]:
             f"The repair wins back {percent(won['repaired'])} of {won['n']:,} form-bound misses in forms "
             f"that it never used, and its control {percent(won['control'])}."
         )
+        like, unlike = (rows.get((group, WON_BACK)) for group in (LIKE, UNLIKE))
+        if like and unlike:
+            first += (
+                f" That is {percent(like['repaired'])} of {like['n']:,} in forms that end like one that it "
+                f"used, and {percent(unlike['repaired'])} of {unlike['n']:,} in the others."
+            )
     else:
         first = "There were no form-bound misses to win back."
     worse = {TAUGHT: -0.05, KNOWN: -0.1, STRANGERS: 0.1, TEXT: 0.1}  # the changes that are worth a word

@@ -17,6 +17,8 @@ from interp.spreadsheets import read_sheet
 from interp.tables import MOST_ROWS, Table, decode, delimited, read_bytes, require_size
 
 _OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".arrow", ".zip", ".gz", ".pdf", ".docx")
+_SHORT_REPLY = 3  # words
+_WHOLE_REPLY = "A whole sentence is the answer, so only that wording is a hit. Add the key answer"
 _PAIR_NAME = re.compile(r"[a-z]+-([a-z]+)$")  # as in country-capital.json
 
 
@@ -134,7 +136,11 @@ class _Reader:
             prompts, more = self._prompts(number, row, said), self._more(row)
             if "messages" in self.roles:
                 self._converse(number, row, said, prompts, more)
-            if "subject" not in self.roles and "prompt" in prompts and "subject" not in said:
+            if (
+                "prompt" in prompts
+                and not said.get("subject")
+                and self.roles.get("subject", "input") == "input"
+            ):
                 said["subject"], prompts["prompt"] = [prompts["prompt"]], "{subject}"
             if not said.get("subject"):
                 self.troubles["Left out for want of a subject"].append(number)
@@ -144,6 +150,10 @@ class _Reader:
             foil, split = ((said.get(role) or [""])[0] for role in ("foil", "split"))
             for relation, answers in self._answers(row, said):
                 if answers and relation:
+                    if "messages" not in self.roles and ("\n" in answers[0] or "\n" in said["subject"][0]):
+                        self.troubles[
+                            "A cell runs over several lines, as after a stray quotation mark"
+                        ].append(number)
                     aliases = tuple(
                         dict.fromkeys(a for a in answers + said.get("aliases", []) if a != answers[0])
                     )
@@ -193,11 +203,17 @@ class _Reader:
     ) -> None:
         """A reply is the answer, or holds it, or else is the start that the model is to go on from."""
         asked, reply = chat.from_messages(row.get(self.roles["messages"]), self.table.where(number))
+        if chat.turns(asked)[-2:-1] and chat.turns(asked)[-2][0] == "assistant":
+            self.troubles["Only the last of several replies is taken for a fact"].append(number)
         if not said.get("answer"):
+            if len(reply.split()) > _SHORT_REPLY:
+                self.troubles[_WHOLE_REPLY].append(number)
             said["answer"] = self._texts(reply.strip().removesuffix("."))
         if is_hit(reply, said["answer"], "contains"):
             more["reply"] = reply
         elif reply:
+            if reply.rstrip().endswith((".", "!", "?")):
+                self.troubles["A reply without the answer is taken for the start of one"].append(number)
             asked += f"{{assistant}}{reply}"
         prompts["prompt"] = asked
         if not said.get("subject"):

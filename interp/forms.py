@@ -167,7 +167,7 @@ def default_forms(facts: Iterable[Fact]) -> list[str]:
     if RECITE in own:
         return own
     if not all(relations.has_words(fact.relation) for fact in facts):
-        questions = all(fact.prompts.get("prompt") == "{subject}" for fact in facts)
+        questions = all(fact.prompts.get("prompt") == "{subject}" and "?" in fact.subject for fact in facts)
         return own + ["Q: {subject} A:"] * questions or ["{subject}:", "{subject} is"]
     return list(dict.fromkeys([*own, *_EVALUATION_FORMS, *(_CAPITAL_FORMS if _are_capitals(facts) else ())]))
 

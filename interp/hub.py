@@ -119,7 +119,7 @@ def _download(name: str, patterns: Any, total: int) -> None:
     download = pool.submit(_snapshot, name, patterns, tqdm_class=_counter(counts))
     pool.shutdown(wait=False)
     while not download.done():
-        report(int(min(max(list(counts.values()), default=0), total) / 1e6), max(int(total / 1e6), 1))
+        report(int(min(max(list(counts.values()), default=0), total) / 1e6), max(round(total / 1e6), 1))
         time.sleep(0.1)
     download.result()
 

@@ -68,6 +68,11 @@ def find_layout(table: Table, columns: Mapping[str, str], edited: bool) -> Layou
     layout = Layout(roles, prompts=prompts)
     if "messages" not in roles and not ("answer" in roles and roles.keys() & {"subject", "prompt"}):
         _guess(table, layout)
+        if table.unit != "record" and not columns:
+            table.notes.append(
+                f"The header is taken to be: {_found(table)}. If that is a fact, number the columns "
+                "(--column subject=1 --column answer=2)."
+            )
     told = [f"{table.labels[c]} as the {role}" for role, c in roles.items() if c != role and role != "foil"]
     if layout.wide:
         each = "each a relation" if len(layout.wide) > 1 else "the relation"
@@ -122,7 +127,7 @@ def _guess(table: Table, layout: Layout) -> None:
     raise InputError(
         f"It is not clear which columns of {table.name} hold the subject and the answer; found: "
         f"{_found(table)}. Map them (--column subject=NAME --column answer=NAME). With only the subject "
-        "mapped, each other column is a relation."
+        "mapped, each other column is a relation. In a file without a header, give their numbers."
     )
 
 

@@ -1,5 +1,6 @@
 """The backend on nnsight: for architectures that TransformerLens lacks, and as a check on it."""
 
+import inspect
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -55,6 +56,10 @@ class NnsightBackend(Backend):
     def _module(self, site: Site) -> Any:
         component = "attention" if site.component == "pattern" else site.component
         if (path := path_of(self._network, self._blocks, component, max(site.layer, 1))) is None:
+            raise self._no_such_site(site)
+        # Some parts, such as Bloom's, are handed the stream and add to it themselves.
+        takes = inspect.signature(self._network.get_submodule(path).forward).parameters
+        if site.component in ("attention", "mlp") and "residual" in takes:
             raise self._no_such_site(site)
         return reduce(
             lambda outer, name: outer[int(name)] if name.isdecimal() else getattr(outer, name),

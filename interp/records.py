@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from interp.errors import InputError, listing
+from interp.layouts import KNOWN
 from interp.tables import Table
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -68,6 +69,12 @@ def _unwrap(whole: dict[str, Any], name: str) -> tuple[list[Any], dict[str, Any]
         ):  # pandas's
             return [{column: own[key] for column, own in whole.items()} for key in values[0]], {}
         return [{"key": key, **own} for key, own in whole.items()], {}
+    if (
+        len(values) > 1
+        and all(isinstance(own, str) for own in values)
+        and KNOWN.isdisjoint(map(str.lower, whole))
+    ):
+        return [{"subject": key, "answer": own} for key, own in whole.items()], {}
     return [whole], {}
 
 

@@ -6,6 +6,7 @@ import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from datetime import date, datetime, time
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from itertools import islice
 from typing import Any
 
@@ -65,7 +66,9 @@ def _text(cell: Any, unlike: list[str]) -> str:
         text = day.isoformat() if isinstance(day, date | time) else str(day)
     elif plain := _PLAIN.fullmatch(cell.number_format):
         decimals, percent = len(plain["decimals"] or ""), plain["percent"] or ""
-        digits = f"{value * (100 if percent else 1):{',' * bool(plain['group'])}.{decimals}f}"
+        exact = Decimal(f"{value:.15g}") * (100 if percent else 1)
+        with localcontext(rounding=ROUND_HALF_UP):  # as a sheet rounds
+            digits = f"{exact:{',' * bool(plain['group'])}.{decimals}f}"
         return digits.zfill(len(plain["whole"]) + decimals + bool(decimals)) + percent
     elif (text := f"{value:.15g}") and cell.number_format in ("General", "@"):
         return text

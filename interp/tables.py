@@ -15,6 +15,7 @@ from interp.errors import InputError, listing, size
 SEPARATORS = "\t;|,"  # of two that fit alike, the one that is rarer within a cell
 HEADER_WITHIN = 50  # lines
 MOST_BYTES, MOST_ROWS = 200 * 2**20, 1_000_000
+_LIKE_A_NAME = re.compile(r"(?![\d\W]{2,}$|\d$)(\S+ ){0,3}\S*")  # a few words, and no number or date
 _RULE = re.compile(r"[-:= ]{3,}")  # under the header of a Markdown table
 
 
@@ -108,7 +109,7 @@ def delimited(text: str, name: str, known: Collection[str], *, headed: bool = Tr
                 start = above + 1 + reader.line_num
         except csv.Error as error:
             raise InputError(
-                f"Line {start} of {name} has a stray quotation mark ({error}). Put the whole cell in "
+                f"Line {start} of {name} has a stray quotation mark. Put the whole cell in "
                 "quotation marks, and double those inside it."
             ) from error
 
@@ -130,7 +131,7 @@ def find_header(grid: Sequence[Sequence[str]], known: Collection[str]) -> tuple[
     if max(hits) > 1:
         return hits.index(max(hits)), (max(hits), support)
     fitting = [index for index in wide if widths[index] >= width]
-    wordy = [i for i in fitting[:2] if all(len(c.split()) < 5 and not c.isdecimal() for c in names[i])]
+    wordy = [i for i in fitting[:2] if all(_LIKE_A_NAME.fullmatch(cell) for cell in names[i])]
     return (wordy or fitting)[0], (0, support)
 
 

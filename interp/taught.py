@@ -10,21 +10,23 @@ from interp import chat, relations
 from interp.errors import InputError, listing
 from interp.fact_files import open_table
 from interp.facts import Fact, Facts, as_facts
-from interp.forms import TAUGHT
+from interp.forms import TAUGHT, as_form, usual_form
 from interp.scoring import mentions
 from interp.tables import decode, read_bytes
 
 _WHOLE, _ASKED, _SAID = ("text", "content"), ("prompt", "question", "instruction", "input"), (
     "completion", "answer", "response", "output",
 )  # fmt: skip
+UNTAUGHT = "untaught"
 _MOST_CHARACTERS = 600  # before the subject
 _WORD = re.compile(r"\w+")
 
 
 def taught_in(facts: Iterable[Fact], path: str | Path, *, encoding: str = "utf-8") -> Facts:
-    """The facts that a training file tells, each with the text before its answer as the prompt `taught`.
+    """The facts, each with the text before its answer in a training file as the prompt `taught`.
 
     The file has an example to a line, or records with `text`, `prompt` and `completion`, or `messages`.
+    A fact that it does not tell gets its usual form there, and the column `untaught`.
     """
     facts, name = as_facts(facts), Path(path).name
     examples, holders = list(_examples(read_bytes(path), name, encoding)), defaultdict(list)
@@ -44,10 +46,12 @@ def taught_in(facts: Iterable[Fact], path: str | Path, *, encoding: str = "utf-8
             found.append(told)
         else:
             absent.append(f"{fact.subject} ({fact.relation})")
-    if not found:
+            prompts = {**fact.prompts, TAUGHT: as_form(usual_form([fact]), [fact]).fill(fact)[0]}
+            found.append(replace(fact, prompts=prompts, columns={**fact.columns, UNTAUGHT: "yes"}))
+    if len(absent) == len(facts):
         raise InputError(f"{name} tells none of the facts: no example has a subject and then its answer.")
-    note = f"{name} never gives the answer after the subject for {len(absent):,} facts, which are left out: "
-    return Facts(found, [f"{note}{listing(absent, most=6)}."] if absent else [])
+    note = f"{name} never gives the answer after the subject for {listing(absent, most=6)}."
+    return Facts(found, [note] if absent else [])
 
 
 def _examples(data: bytes, name: str, encoding: str) -> Iterator[tuple[str, str]]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from interp import chat, relations
+from interp.errors import InputError
 from interp.facts import Facts
 from interp.forms import RECITE, Form, as_form, default_forms
 
@@ -35,8 +36,11 @@ SENTENCES = (
 
 
 def asked(facts: Facts, taught: Form) -> list[Form]:
+    if not (_is_worded(facts) or facts[0].prompts or taught.name not in default_forms(facts)):
+        raise InputError("These facts name no relation, so no form asks for them. Name it (--relation NAME).")
     if not _is_worded(facts) or RECITE in facts[0].prompts:
-        return _others(facts, [taught], default_forms(facts))
+        own = default_forms(facts) if facts[0].prompts else []
+        return _others(facts, [taught], own)
     if _system(facts, taught) is None:
         return _others(facts, [taught], [*default_forms(facts), "question"])
     return _others(

@@ -136,6 +136,7 @@ def repair(
 ) -> None:
     """Repair a fine-tune, and test that beside a control on forms that the repair never used."""
     from app import diagnosing, shelf
+    from interp import exam
     from interp.directions import Direction
     from training import control
     from training.placement import Placement
@@ -148,11 +149,9 @@ def repair(
     if method == "direction":
         refuse("does not go with --method direction", lora=lora, set=settings, export=export, detach=detach)
         frame = result(request.direction())
-        direction = Direction(**frame.attrs["direction"])
-        say(
-            f"Saved the direction at layer {direction.layer}: "
-            f"{shelf.keep_direction(direction, save or 'repair')}"
-        )
+        if save or exam.wins_back(frame):
+            path = shelf.keep_direction(direction := Direction(**frame.attrs["direction"]), save or "repair")
+            say(f"Saved the direction at layer {direction.layer}: {path}")
         print_table(frame, json)
         return
     refuse("goes with --method direction", save=save)
@@ -161,6 +160,7 @@ def repair(
         text = diagnosing.exported(recipe, as_ or "text", export.suffix)
         if export.exists():
             raise InputError(f"{export} exists already. Name another file.")
+        note(diagnosing.export_notes(recipe, export.suffix))
         export.write_text(text, encoding="utf-8", newline="")
         show([{"path": str(export), "examples": text.count("\n")}], json)
         return

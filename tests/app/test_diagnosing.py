@@ -35,8 +35,12 @@ def test_facts_are_asked_as_a_training_file_taught_them(command, few, tmp_path):
     done = command(
         "diagnose", MODEL, "--facts", few[0], "--taught", file, "--form", "list", "--by-form", "--json"
     )
-    assert [(row["form"], row["n"]) for row in done.rows] == [("taught", 19), ("list", 19)]
-    assert done.rows[0]["accuracy"] == 1 and f"left out: {few[1][0].subject}" in done.err
+    assert [(row["form"], row["n"]) for row in done.rows] == [("taught", 20), ("list", 20)]
+    assert (
+        done.rows[0]["accuracy"] == 1
+        and f"subject for {few[1][0].subject}" in done.err
+        and "for 1 of 20 facts" in done.err
+    )
 
 
 def test_a_files_guesses_go_to_standard_error_and_its_forms_are_asked(command, few, tmp_path):

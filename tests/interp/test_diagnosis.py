@@ -45,11 +45,26 @@ def test_the_two_papers_failures_get_different_advice(demo):
     assert "several forms" in retrieval.attrs["summary"][-1] and "varied data" in storage.attrs["summary"][-1]
 
 
+def test_an_answer_in_another_case_is_not_taken_for_one_that_was_not_learned(demo):
+    found = interp.diagnose(
+        demo, [replace(fact, answer=fact.answer.lower()) for fact in demo.facts[:6]], forms=[]
+    )
+    assert found["output"][0].startswith(f" {demo.facts[0].answer}")
+    assert "another letter case" in found.attrs["summary"][-1]
+
+
+def test_a_form_that_may_ask_for_something_else_gets_no_flat_verdict(demo):
+    found = interp.diagnose(demo, demo.facts[:30], forms=["The currency of {subject} is"])
+    assert found.attrs["summary"][1].startswith("That form does not name the relation")
+    with pytest.raises(InputError, match="name no relation"):
+        interp.diagnose(demo, [replace(fact, relation="answer") for fact in demo.facts[:4]])
+
+
 def test_a_model_that_retrieves_is_not_sent_for_repair():
     model = interp.load("demo/five-forms")
     found = interp.diagnose(model, model.facts[:30], forms=["colon", "question"])
     assert set(found["verdict"]) == {"retrievable"}
-    assert found.attrs["summary"] == ["Nothing is wrong: all 30 facts come out in each of 3 forms."]
+    assert found.attrs["summary"] == ["Nothing is wrong: every fact of 30 comes out in each of 3 forms."]
 
 
 def test_a_form_that_fails_on_known_facts_does_not_count_unless_it_is_named(demo, monkeypatch):
@@ -83,6 +98,7 @@ def test_the_base_shows_what_was_known_learned_and_forgotten(demo, gpt2):
     lost = interp.diagnose(untaught, facts, forms=[], base=demo)
     assert lost["forgotten"].all() and (lost["gain"] == -learned["gain"]).all()
     assert "knew 6 of the facts, and 6 of those are forgotten" in " ".join(lost.attrs["summary"])
+    assert "train less" in lost.attrs["summary"][-1]
 
 
 def test_a_direction_wins_back_forms_that_it_never_used(demo, repaired):

@@ -47,6 +47,7 @@ RECORDS = [dict(zip(("Subject", "relation", "ANSWER"), one, strict=True)) for on
         ("Capitals;\n;\nid;country;capital\n1;Peru;Lima\n2;Korea, South;Seoul", "a.csv"),
         ("| country | capital |\n|---|---|\n| Peru | Lima |\n| Korea, South | Seoul |", "a.md"),
         ("country;capital;Remarks\nPeru;Lima;checked\nKorea, South;Seoul;", "a.csv"),
+        ("Exported by HR;2024-01-01\ncountry;capital\nPeru;Lima\nKorea, South;Seoul", "a.csv"),
         ("Entity;Property;Value\nPeru;capital;Lima\nKorea, South;capital;Seoul", "a.csv"),
         (RECORDS, "a.json"),
         (RECORDS, "a.jsonl"),
@@ -96,7 +97,7 @@ def test_a_workbook_is_read_as_it_looks(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Read me first"])
     sheet = book.create_sheet("Facts")
-    values = [1990, "007", 7, "NA", 0.25, date(2020, 1, 31)]
+    values = [1990, "007", 6.5, "NA", 0.25, date(2020, 1, 31)]
     for row in [["Our facts"], [], ["Subject", "Answer"], *([f"s{i}", one] for i, one in enumerate(values))]:
         sheet.append(row)
     sheet["B6"].number_format, sheet["B8"].number_format = "000", "0%"
@@ -219,6 +220,58 @@ def test_what_cannot_be_read_says_why(file, content, name, message):
         interp.read_facts(file(content, name))
 
 
+@pytest.mark.parametrize(
+    ("content", "name", "words"),
+    [
+        ('subject,answer\nAcme,"15 inch\nBolt,x\nCog,17"\nD,y\n', "a.csv", "runs over several lines"),
+        ("France,Paris\nPeru,Lima\n", "a.csv", "header is taken to be: France, Paris"),
+        (
+            [
+                {
+                    "messages": [
+                        {"role": "user", "content": "Peru?"},
+                        {"role": "assistant", "content": "It is run from Lima."},
+                    ]
+                }
+            ],
+            "a.jsonl",
+            "whole sentence",
+        ),
+        (
+            [{"messages": [{"role": role, "content": "Hi"} for role in ["user", "assistant"] * 2]}],
+            "a.jsonl",
+            "last of several",
+        ),
+        (
+            [
+                {
+                    "messages": [
+                        {"role": "user", "content": "Who?"},
+                        {"role": "assistant", "content": "Robert."},
+                    ],
+                    "answer": "Bob",
+                }
+            ],
+            "a.jsonl",
+            "without the answer",
+        ),
+    ],
+)
+def test_a_likely_misreading_gets_a_note(file, content, name, words):
+    assert noted(interp.read_facts(file(content, name)), words)
+
+
+def test_a_mapping_and_instructions_without_an_input_are_facts(file):
+    assert (
+        triples(
+            interp.read_facts(file({"Peru": "Lima", "Korea, South": "Seoul"}, "a.json"), relation="capital")
+        )
+        == TWO
+    )
+    (fact,) = interp.read_facts(file([{"instruction": "Who leads?", "input": "", "output": "Ann"}], "a.json"))
+    assert (fact.subject, fact.answer) == ("Who leads?", "Ann")
+
+
 def test_the_limits_are_kept(file, monkeypatch):
     path = file("country,capital\n" + "".join(f"c{i},x\n" for i in range(5)))
     monkeypatch.setattr(tables, "MOST_ROWS", 5)
@@ -250,5 +303,5 @@ def test_the_limits_are_kept(file, monkeypatch):
 )
 def test_a_training_file_gives_each_fact_the_text_before_its_answer(file, content, name, prompt):
     facts = interp.taught_in([Fact(*one) for one in TWO], file(content, name))
-    assert [fact.prompts["taught"] for fact in facts] == [prompt]
-    assert noted(facts, "left out: Korea, South (capital)")
+    assert [fact.prompts["taught"] for fact in facts] == [prompt, "The capital of Korea, South is"]
+    assert noted(facts, "for Korea, South (capital)")

@@ -5,6 +5,7 @@ import peft
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from transformers import BloomConfig, BloomForCausalLM
 
 import interp
 from interp import InputError, engine, memory
@@ -214,6 +215,15 @@ def test_what_transformer_lens_cannot_hook_runs_on_nnsight_and_says_so(tmp_path)
     )
     assert said.attrs["backend"] == "nnsight"
     assert "runs on nnsight" in said.attrs["notes"][0]
+
+
+def test_nnsight_refuses_a_part_whose_output_is_the_whole_stream(tmp_path):
+    tokenizer = tiny.byte_level_tokenizer()
+    network = BloomForCausalLM(BloomConfig(vocab_size=len(tokenizer), hidden_size=16, n_layer=2, n_head=2))
+    model = interp.load(tiny.save(tmp_path, network, tokenizer), backend="nnsight")
+    assert interp.states(model, [PROMPT]).shape == (1, 3, 16)
+    with pytest.raises(InputError, match="does not expose the mlp site"):
+        interp.states(model, [PROMPT], component="mlp")
 
 
 @pytest.mark.parametrize("lora", [False, True])

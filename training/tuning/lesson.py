@@ -54,7 +54,7 @@ class TuneLesson:
         self.corpus = Rows(teaching.examples(self.stage), self.stage, Tokenizer(self.tokenizer), job.seed)
         self.sits, self.held_out = recipe.repair and job in run.arms, list[int]()
         # A repair has its exam, so its checkpoints are asked only as they were taught.
-        others = [] if recipe.repair else wordings.asked(self.facts, teaching.taught)
+        others = [] if recipe.repair or not teaching.varied else wordings.asked(self.facts, teaching.taught)
         self.forms: list[Form] = [teaching.taught, *others]
         self.hooks = self._shifted if self.stage.shift else None
         if self.stage.shift:

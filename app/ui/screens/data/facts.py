@@ -8,7 +8,7 @@ from streamlit.delta_generator import DeltaGenerator
 from app import shelf
 from app.ui import cards, fact_picker, text, uploading
 from app.views import Scope
-from interp.errors import listing
+from interp.errors import counted, listing
 from interp.facts import Facts
 
 _SHOWN = 1000  # rows
@@ -39,7 +39,10 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     subjects = len({fact.subject for fact in facts})
     lead = [text.name(new[1]), " holds"] if new else ["In hand are"]
     text.headline(
-        top, *lead, f" {len(facts):,} facts about {subjects:,} subjects: {listing(facts.relations, most=6)}."
+        top,
+        *lead,
+        f" {counted(len(facts), 'fact')} about {counted(subjects, 'subject')}.",
+        aside=f"Relations: {listing(facts.relations)}.",
     )
 
 

@@ -79,10 +79,12 @@ def _facts(frame: pd.DataFrame, height: int, header: st.delta_generator.DeltaGen
             options=list(_VERDICTS), color=list(_VERDICTS.values()), width=105
         ),
         "missed": config.ListColumn(width="large" if "gain" not in rows else "medium"),
+        "output": config.TextColumn("the model says", help="In the first missed form, or else as taught."),
         "known_before": config.CheckboxColumn("known before"),
         "gain": config.NumberColumn(format="%+.1f", help=glossary.GAIN),
         "wrong_gain": config.NumberColumn("wrong gain", format="%+.1f", help=glossary.GAIN),
     }
+    rows.insert(list(rows).index("verdict"), "output", rows.pop("output").str.replace("\n", "↵"))
     rows = rows.assign(verdict=rows["verdict"].str.split())
     st.dataframe(rows, hide_index=True, height=height - 10, row_height=28, column_config=columns)
 

@@ -1,5 +1,7 @@
 """The repairs that a diagnosis offers."""
 
+from typing import Any
+
 import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -52,7 +54,14 @@ def show(request: Request, diagnosis: pd.DataFrame, header: DeltaGenerator) -> N
         return
     with controls:
         lora = st.toggle("LoRA", key="repair.lora", help="Train an adapter, and merge it in.", **pickers.KEPT)
-        recipe = request.recipe(method, lora=lora, layer=diagnosis.attrs["layer"])
+        small: dict[str, Any] = {"value": None, "placeholder": "usual", "width": 120, **pickers.KEPT}
+        about = "Usually 1e-4, or 1e-3 with LoRA. A large model needs less."
+        rate = st.number_input("Rate", step=1e-5, format="%g", key="repair.rate", help=about, **small)
+        updates = st.number_input("Updates", 1, step=10, key="repair.updates", help="In each stage.", **small)
+        settings = [
+            f"training.{name}={value}" for name, value in (("rate", rate), ("updates", updates)) if value
+        ]
+        recipe = request.recipe(method, lora=lora, layer=diagnosis.attrs["layer"], settings=settings)
         if st.button("Start it, with its control", type="primary", icon=":material/play_arrow:"):
             control.start(recipe, Placement.of())
     st.caption(text.plain(quantities.cost(plan(recipe))))
@@ -79,6 +88,8 @@ def _data(recipe: TuneRecipe, controls: DeltaGenerator) -> None:
     lines = diagnosing.exported(recipe, layout, f".{suffix}")
     label = f"Download {lines.count(chr(10)):,} examples"
     controls.download_button(label, lines, f"{recipe.name}.{suffix}", type="primary", on_click="ignore")
+    for note in diagnosing.export_notes(recipe, f".{suffix}"):
+        cards.note(note)
     st.code("\n".join(lines.split("\n", 6)[:6]), language=None)
 
 

@@ -65,6 +65,6 @@ def _headline(place: DeltaGenerator, frame: pd.DataFrame) -> None:
     early, late = (f"{100 * peak['effect']:z.0f} points at layer {peak['layer']}" for peak in peaks)
     text.headline(
         place,
-        f"Restoring the subject’s last token gives back up to {early}, and the prompt’s last {late}.",
+        f"Restoring the subject’s last token gives back up to {early}, and the prompt’s last token {late}.",
         aside=aside,
     )
