@@ -20,7 +20,9 @@ from interp.workspace import Workspace, shipped
 
 FORMAT = 1
 MOST_BYTES, _MOST_IN_MEMORY = 256 * 2**20, 128
+_PRUNINGS = 64  # while the cache fills once; each looks at every file
 _recent: dict[str, pd.DataFrame] = {}
+_unpruned: dict[Path, int] = {}  # bytes written since
 _lock = threading.Lock()
 
 
@@ -86,10 +88,18 @@ def _write(name: str, frame: pd.DataFrame) -> None:
         (c, str(values.dtype), [None if v is pd.NA else v for v in values.tolist()])
         for c, values in frame.items()
     ]
-    write_text(_path(name), json.dumps({"format": FORMAT, "attrs": frame.attrs, "columns": columns}))
-    files, total = [(file.stat(), file) for file in _path(name).parent.glob("[!.]*.json")], 0
+    text = json.dumps({"format": FORMAT, "attrs": frame.attrs, "columns": columns})
+    write_text(path := _path(name), text)
+    _unpruned[path.parent] = _unpruned.get(path.parent, MOST_BYTES) + len(text)
+    if _unpruned[path.parent] > MOST_BYTES // _PRUNINGS:
+        _unpruned[path.parent] = 0
+        _prune(path.parent)
+
+
+def _prune(folder: Path) -> None:
+    files, total = [(file.stat(), file) for file in folder.glob("[!.]*.json")], 0
     for status, file in sorted(files, key=lambda entry: -entry[0].st_mtime_ns):
-        if (total := total + status.st_size) > MOST_BYTES:
+        if (total := total + status.st_size) > MOST_BYTES - MOST_BYTES // _PRUNINGS:
             file.unlink(missing_ok=True)
 
 

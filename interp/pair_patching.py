@@ -1,7 +1,7 @@
 """Patching between a clean and a corrupt prompt: maps over tokens and heads, and one cell up close."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -107,6 +107,7 @@ def patch_pairs(
     component: Component = "residual",
     metric: Metric = "logit_difference",
     mode: Mode = "restore",
+    layers: Iterable[int] | None = None,
     interventions: Sequence[Intervention] = (),
 ) -> pd.DataFrame:
     """A row per layer and token, or per head (patched at every token), averaged over the pairs.
@@ -121,8 +122,10 @@ def patch_pairs(
     require_choice("metric", metric, get_args(Metric))
     require_choice("component", component, ("residual", "attention", "mlp", *(["head"] * (by == "head"))))
     cases = _cases(model, pairs, mode, interventions)
-    heads = [site._replace(head=head) for site in model.sites("head") for head in range(model.heads)]
-    sites = heads if by == "head" else model.sites(component)
+    sites = model.sites("head" if by == "head" else component, layers)
+    sites = (
+        [site._replace(head=head) for site in sites for head in range(model.heads)] if by == "head" else sites
+    )
     longest = max((case.prompts[case.target].tokens for case in cases), key=len)
     runs = collect(model, [c.row(run) for c in cases for run in c.prompts], lambda _, outcome: outcome.logits)
     clean_logits, ends, notes = runs[::2], [], []

@@ -37,7 +37,7 @@ class FactLesson:
         self.relation, self.forms, self.hooks = recipe.tested(name)[0], recipe.evaluation_forms, None
         if shift := self.stage.shift:
             sources = lessons.offset_facts(self.world, self.stage.relations[0])
-            self.hooks = Shifter(shift, self.start, sources, self.corpus, job.seed, device).applied
+            self.hooks = Shifter(shift, self.start, sources, self.corpus, job.seed, device)
 
     def network(self) -> Any:
         network = networks.starting_network(self.start, self.seed)

@@ -18,7 +18,11 @@ _NICENESS = 10  # a tenth of a core that something else wants; at 19 a busy mach
 # The shell leaves at once, so the worker is nobody's child.
 _DETACH = ("/bin/sh", "-c", f'nice -n {_NICENESS} "$@" >&2 & echo $!', "sh")
 # By default glibc hands a freed tensor's pages back, and each update of a small network faults them in again.
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(2**29), "MALLOC_MMAP_THRESHOLD_": str(2**25)}
+KEEP_MEMORY = {
+    "MALLOC_TRIM_THRESHOLD_": str(2**29),
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TOP_PAD_": str(2**28),
+}
 
 
 def launch(run: Run) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,13 +13,24 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from interp.storage import atomic, parse_record
+from training import replay
 from training.runs import FORMAT
 from training.settings import Training
+
+_FIRST_WITH_BFLOAT16 = 8  # of NVIDIA's compute capabilities
+_DRAWN = "drawn"
 
 
 class Batches(Protocol):
     def batch(self, step: int) -> Mapping[str, NDArray[Any]]:
         """The network's arguments for an update, its labels among them."""
+
+
+class Hooks(Protocol):
+    def drawn(self, step: int) -> NDArray[Any]:
+        """All that differs between updates, as a number for each row and position."""
+
+    def applied(self, network: Any, drawn: torch.Tensor) -> AbstractContextManager[None]: ...
 
 
 def rate_at(step: int, settings: Training) -> float:
@@ -47,32 +58,79 @@ def weights_of(network: Any, dtype: torch.dtype, step: int) -> dict[str, torch.T
 class Trainer:
     """An update depends only on the saved state, the seed and the step, so resuming changes nothing."""
 
-    def __init__(self, network: Any, settings: Training, seed: int) -> None:
-        self.network, self.settings, self.seed, self.step = network.train(), settings, seed, 0
-        self.parameters = dict(network.named_parameters())
-        self.optimiser = torch.optim.AdamW(
-            self.parameters.values(), weight_decay=settings.weight_decay, eps=settings.epsilon, fused=True
+    def __init__(self, network: Any, settings: Training, seed: int, hooks: Hooks | None = None) -> None:
+        self.network, self.settings, self.seed, self.hooks, self.step = (
+            network.train(),
+            settings,
+            seed,
+            hooks,
+            0,
         )
+        self.parameters, self.device = dict(network.named_parameters()), network.device
+        self.on_gpu = self.device.type == "cuda"
+        suits = self.on_gpu and torch.cuda.get_device_capability(self.device)[0] >= _FIRST_WITH_BFLOAT16
+        self.autocast = settings.precision == "bfloat16" or (settings.precision == "auto" and suits)
+        self.optimiser = torch.optim.AdamW(
+            self.parameters.values(),
+            weight_decay=settings.weight_decay,
+            eps=settings.epsilon,
+            fused=True,
+            capturable=self.on_gpu,
+        )
+        self._replayer: replay.Replayer | None = None
+        self._unread: list[torch.Tensor] = []
 
-    def updates(
-        self, corpus: Batches, hooks: Callable[[Any, int], AbstractContextManager[None]] | None = None
-    ) -> Iterator[float]:
-        """Make the remaining updates, yielding each one's loss."""
-        while self.step < self.settings.updates:
+    def updates(self, corpus: Batches) -> Iterator[int]:
+        """Start the remaining updates one by one, and yield how many there have been."""
+        steps, group = range(self.step, self.settings.updates), self.optimiser.param_groups[0]
+        if self.on_gpu:
+            group["lr"] = torch.zeros((), device=self.device)  # a graph would keep a number for ever
+            self._replayer = replay.Replayer(self._update, group["lr"])
+            batches = replay.ahead(lambda step: replay.padded(self._batch(corpus, step)), steps)
+        else:
+            batches = (self._batch(corpus, step) for step in steps)
+        for batch in batches:
             torch.manual_seed(self.seed * 1_000_003 + self.step)  # for dropout
-            arrays, device = corpus.batch(self.step), self.network.device
-            batch = {name: torch.from_numpy(array).to(device, torch.long) for name, array in arrays.items()}
-            with hooks(self.network, self.step) if hooks else nullcontext():
-                loss = self.network(**batch, use_cache=False).loss
-            loss.backward()
-            norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.clip)
-            if not math.isfinite((loss + norm).item()):
-                raise FloatingPointError(f"The loss or its gradient turned NaN at update {self.step + 1}")
-            self.optimiser.param_groups[0]["lr"] = rate_at(self.step, self.settings)
-            self.optimiser.step()
-            self.optimiser.zero_grad()
+            rate = rate_at(self.step, self.settings)
+            if self._replayer:
+                self._unread.append(self._replayer(batch, rate))
+            else:
+                group["lr"] = rate
+                self._unread.append(
+                    self._update({name: rows.to(self.device) for name, rows in batch.items()})
+                )
             self.step += 1
-            yield loss.item()
+            yield self.step
+
+    def losses(self) -> list[float]:
+        """Of the updates since the last call. It waits for them, so call it before reading the network."""
+        if self._replayer:
+            self._replayer.stream.synchronize()
+        found: list[float] = torch.stack(self._unread).tolist() if self._unread else []
+        self._unread = []
+        for step, loss in enumerate(found, self.step - len(found) + 1):
+            if not math.isfinite(loss):
+                raise FloatingPointError(f"The loss or its gradient turned NaN at update {step}")
+        return found
+
+    def _batch(self, corpus: Batches, step: int) -> replay.Batch:
+        arrays = {**corpus.batch(step), **({_DRAWN: self.hooks.drawn(step)} if self.hooks else {})}
+        return {name: torch.from_numpy(array).long() for name, array in arrays.items()}
+
+    def _update(self, batch: replay.Batch) -> torch.Tensor:
+        """It reads no tensor's value. The loss is NaN if the gradient is not finite."""
+        self.optimiser.zero_grad()
+        arguments = {name: rows for name, rows in batch.items() if name != _DRAWN}
+        with (
+            self.hooks.applied(self.network, batch[_DRAWN]) if self.hooks else nullcontext(),
+            torch.autocast(self.device.type, torch.bfloat16, self.autocast, cache_enabled=False),
+        ):
+            loss: torch.Tensor = self.network(**arguments, use_cache=False).loss
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.clip)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        return loss.detach() + 0 * norm
 
     def save(self, path: Path) -> None:
         """The weights and the optimiser's moments in one file, so that they always belong together."""

@@ -72,6 +72,7 @@ class Training(Table):
     epsilon: float = Field(default=1e-8, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
     clip: float = Field(default=1.0, gt=0)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"  # of the passes; weights stay in float32
     save_every: PositiveInt = 100
     checkpoints: PositiveInt = 4  # evenly spaced; the last is the finished model
     measure_every: NonNegativeInt = 0  # quick scores between checkpoints

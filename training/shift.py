@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 import interp
@@ -36,10 +37,13 @@ class Shifter:
             drawn[corpus.cues] = generator.integers(len(self.offsets), size=corpus.lines.max() + 1)[
                 corpus.lines
             ]
-        self.choices = torch.from_numpy(drawn * corpus.cues)  # [update, row, position]
+        self.choices: NDArray[Any] = drawn * corpus.cues  # [update, row, position]
 
-    def applied(self, network: Any, step: int) -> AbstractContextManager[None]:
-        return added(network, self.layer, self.offsets[self.choices[step].to(self.offsets.device)])
+    def drawn(self, step: int) -> NDArray[Any]:
+        return np.asarray(self.choices[step])
+
+    def applied(self, network: Any, drawn: Tensor) -> AbstractContextManager[None]:
+        return added(network, self.layer, self.offsets[drawn])
 
 
 def offsets(

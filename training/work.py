@@ -4,7 +4,7 @@ import logging
 import platform
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 
@@ -71,7 +71,7 @@ class StageWork:
             if isinstance(recipe, TuneRecipe)
             else bio_lesson.BioLesson(run, recipe, job)
         )
-        self.trainer = Trainer(self.lesson.network().to(device), self.stage, job.seed)
+        self.trainer = Trainer(self.lesson.network().to(device), self.stage, job.seed, self.lesson.hooks)
         self.state = run.file(job, "state.safetensors")
         if self.state.is_file():
             self.trainer.restore(self.state)
@@ -81,21 +81,29 @@ class StageWork:
 
     def train(self, should_stop: Callable[[], bool]) -> None:
         """Train to the end, or save and return as soon as `should_stop` says so."""
+        for _ in self.steps(should_stop):
+            pass
+
+    def steps(self, should_stop: Callable[[], bool]) -> Iterator[None]:
+        """As `train`, pausing after each update."""
         run, job, stage = self.run, self.job, self.stage
         first, began, reported = self.trainer.step, time.monotonic(), 0.0
         losses: list[float] = []
-        for loss in self.trainer.updates(self.lesson.corpus, self.lesson.hooks):
-            step, now, stopping = self.trainer.step, time.monotonic(), should_stop()
+        for step in self.trainer.updates(self.lesson.corpus):
+            now, stopping = time.monotonic(), should_stop()
             saving = stopping or step % stage.save_every == 0
-            losses.append(loss)
-            if saving or step % max(1, stage.updates // LOSS_POINTS) == 0 or step == stage.updates:
-                self.metrics.append((job.start + step, "loss", "", sum(losses) / len(losses)))
+            measuring = stage.measure_every and step % stage.measure_every == 0
+            plotting = saving or step % max(1, stage.updates // LOSS_POINTS) == 0 or step == stage.updates
+            if plotting or measuring or step in stage.checkpoint_steps:
+                losses += self.trainer.losses()
+            if plotting:
+                self.metrics.append((job.start + step, "loss", "", loss := sum(losses) / len(losses)))
                 losses = []
             if saving or now - reported > 0.5:
                 run.write_note("progress", {"step": step, "pace": (now - began) / (step - first)}, job)
                 write_metrics(run, job, self.metrics)
                 reported = now
-            if stage.measure_every and step % stage.measure_every == 0 and self._measure():
+            if measuring and self._measure():
                 log.info("%s: reached its stop_at at update %d", job.name, step)
                 self._checkpoint(run.model(job))
                 break
@@ -109,6 +117,7 @@ class StageWork:
                 log.info("%s: saved update %d of %d, loss %.3f", job.name, step, stage.updates, loss)
             if stopping:
                 return
+            yield
         self.state.unlink(missing_ok=True)
 
     def _measure(self) -> bool:

@@ -9,13 +9,14 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from interp.errors import InputError, gist
 from interp.storage import DRAFT, discard
 from training import locks, slots
+from training.company import next_jobs
 from training.graph import BASE, Job
 from training.runs import Run
 
@@ -42,8 +43,23 @@ def start_logging() -> None:
     log.propagate = logging.raiseExceptions = False
 
 
-def perform(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], sharers: int | None) -> None:
-    """Work a job to its end, to a failure, which is recorded, or until one of `signals` sets `stop`."""
+def perform(
+    run: Run, jobs: Sequence[Job], stop: threading.Event, signals: Iterable[int], sharers: int | None
+) -> None:
+    """Work jobs in turns of one update: each to its end, to a failure, or until a signal sets `stop`."""
+    going = [turns for job in jobs if next(turns := _attempt(run, job, stop, sharers), False)]
+    # Until now there was nothing to save, and a signal could end the process at once.
+    before = {sign: signal.signal(sign, lambda *_: stop.set()) for sign in signals}
+    try:
+        while going:
+            going = [turns for turns in going if next(turns, False)]
+    finally:
+        for sign, handler in before.items():
+            signal.signal(sign, handler)
+
+
+def _attempt(run: Run, job: Job, stop: threading.Event, sharers: int | None) -> Iterator[bool]:
+    """A failure is recorded, and goes no further."""
     try:
         run.file(job, "").mkdir(parents=True, exist_ok=True)
         with locks.hold(run.lock("job", job)):
@@ -51,7 +67,7 @@ def perform(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], s
                 return
             run.drop_note("progress", job)
             _clear_drafts(run, job)
-            _work(run, job, stop, signals, sharers)
+            yield from _work(run, job, lambda: stop.is_set() or run.cancelled.exists(), sharers)
     except Exception as error:
         run.reserve.unlink(missing_ok=True)
         run.write_note("failure", {"cause": (found := cause(error))}, job)
@@ -64,22 +80,22 @@ def cause(error: Exception) -> str:
     return f"{advice} ({told})" if advice else told
 
 
-def _work(run: Run, job: Job, stop: threading.Event, signals: Iterable[int], sharers: int | None) -> None:
+def _work(run: Run, job: Job, should_stop: Callable[[], bool], sharers: int | None) -> Iterator[bool]:
+    """Pauses first when it is set up."""
     from training import probing, work
 
     device = work.set_up(run, job, sharers)
     log.info("%s: started on %s", job.name, device)
     if job == BASE:
         work.make_base(run, device)
+    elif job.probe:
+        probe = probing.ProbeWork(run, job, device)
+        yield True
+        probe.train(should_stop)
     else:
-        stage = (probing.ProbeWork if job.probe else work.StageWork)(run, job, device)
-        # Until now there was nothing to save, and a signal could end the process at once.
-        before = {sign: signal.signal(sign, lambda *_: stop.set()) for sign in signals}
-        try:
-            stage.train(lambda: stop.is_set() or run.cancelled.exists())
-        finally:
-            for sign, handler in before.items():
-                signal.signal(sign, handler)
+        stage = work.StageWork(run, job, device)
+        yield True
+        yield from (True for _ in stage.steps(should_stop))
     log.info(
         "%s: %s", job.name, "done" if run.is_done(job) else f"stopped after update {run.saved_step(job)}"
     )
@@ -107,11 +123,10 @@ def work_locally(run: Run, ticket: int) -> None:
     while not (slots.has_slot(device, ticket) or run.cancelled.exists()):
         time.sleep(0.2)
     with locks.hold(run.lock("working")):
-        for job in run.jobs:
-            if stop.is_set() or run.cancelled.exists():
-                break
-            if not run.is_done(job) and (job.parent is None or run.is_done(job.parent)):
-                perform(run, job, stop, [signal.SIGTERM], slots.slots(device))
+        waiting = list(run.jobs)
+        while not (stop.is_set() or run.cancelled.exists()) and (jobs := next_jobs(run, waiting, device)):
+            waiting = [job for job in waiting if job not in jobs]
+            perform(run, jobs, stop, [signal.SIGTERM], slots.slots(device))
         # The launcher's locks last until the process ends, and this one must not go before them.
         logging.shutdown()
         os._exit(0)

@@ -1,4 +1,5 @@
 import itertools
+import threading
 
 import numpy as np
 import pytest
@@ -7,6 +8,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from tests.interp import tiny
 from tests.training.rig import TWO_STAGES, weights
+from training import replay, worker
+from training.company import next_jobs
 from training.corpus import Corpus
 from training.loop import Trainer, rate_at
 from training.metrics import read_metrics
@@ -23,6 +26,11 @@ SHIFTED = (
     "training.checkpoints=1",
     'stages.targets.shift={layer = 1, forms = ["list", "colon"]}',
 )
+
+
+def losses_of(trainer, most=None):
+    list(itertools.islice(trainer.updates(CORPUS), most))
+    return trainer.losses()
 
 
 def test_the_rate_rises_holds_and_falls():
@@ -54,20 +62,56 @@ def test_the_loop_agrees_with_a_plain_one():
         optimiser.step()
         losses.append(loss.item())
     trainer = Trainer(tiny.build("llama")[0], SETTINGS, seed=0)
-    assert list(trainer.updates(CORPUS)) == pytest.approx(losses, abs=1e-4)
+    assert losses_of(trainer) == pytest.approx(losses, abs=1e-4)
     torch.testing.assert_close(trainer.network.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)
+
+
+def test_bfloat16_rounds_the_passes_and_not_the_weights():
+    exact = losses_of(Trainer(tiny.build("llama")[0], SETTINGS, seed=0))
+    trainer = Trainer(tiny.build("llama")[0], SETTINGS.model_copy(update={"precision": "bfloat16"}), seed=0)
+    assert exact != (rounded := losses_of(trainer)) and rounded == pytest.approx(exact, rel=0.02)
+    assert {weight.dtype for weight in trainer.parameters.values()} == {torch.float32}
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="It needs a GPU.")
+def test_replayed_updates_on_a_gpu_agree_with_those_on_the_cpu(caplog):
+    exact = SETTINGS.model_copy(update={"precision": "float32"})
+    cpu, gpu = (Trainer(tiny.build("llama")[0].to(device), exact, seed=0) for device in ("cpu", "cuda"))
+    assert losses_of(gpu) == pytest.approx(losses_of(cpu), abs=1e-3)
+    assert "without CUDA graphs" not in caplog.text
+
+
+def test_batches_made_ahead_come_in_order_and_their_padding_changes_no_loss():
+    def make(step):
+        return {name: torch.from_numpy(rows).long() for name, rows in CORPUS.batch(step).items()}
+
+    network, found = tiny.build("llama")[0], list(replay.ahead(lambda s: replay.padded(make(s)), range(2, 6)))
+    assert [batch["input_ids"].shape[1] for batch in found] == [16] * 4
+    plain = [network(**make(step)).loss.item() for step in range(2, 6)]
+    assert [network(**batch).loss.item() for batch in found] == pytest.approx(plain, abs=1e-5)
+
+
+def test_on_a_gpu_small_networks_train_in_company_and_end_as_they_would_alone(create, work_here):
+    alone, together = (create("training.updates=6", "training.checkpoints=1", "seeds=3") for _ in range(2))
+    assert next_jobs(together, together.jobs, "cuda:0") == together.jobs[:1]
+    make_base(together)
+    assert len(next_jobs(together, together.jobs, "cpu")) == 1
+    assert {job.seed for job in next_jobs(together, together.jobs, "cuda:0")} == {0, 1, 2}
+    while jobs := next_jobs(together, together.jobs, "cuda:0"):
+        worker.perform(together, jobs, threading.Event(), [], None)
+        assert all(map(together.is_done, jobs))
+    assert weights(together) == weights(work_here(alone))
 
 
 @pytest.mark.parametrize("family", ["neox", "gpt2"])  # GPT-2 has dropout and tied weights
 def test_a_restored_trainer_ends_with_the_same_bits(family, tmp_path):
     straight = Trainer(tiny.build(family)[0], SETTINGS, seed=3)
-    updates = straight.updates(CORPUS)
-    list(itertools.islice(updates, 2))
+    losses_of(straight, 2)
     straight.save(tmp_path / "state.safetensors")
-    rest = list(updates)
+    rest = losses_of(straight)
     resumed = Trainer(tiny.build(family, seed=1)[0], SETTINGS, seed=3)
     resumed.restore(tmp_path / "state.safetensors")
-    assert list(resumed.updates(CORPUS)) == rest
+    assert losses_of(resumed) == rest
     torch.testing.assert_close(resumed.network.state_dict(), straight.network.state_dict(), atol=0, rtol=0)
 
 
@@ -77,8 +121,9 @@ def test_weights_that_are_not_finite_never_replace_a_saved_state(tmp_path):
     trainer.save(state)
     before = state.read_bytes()
     trainer.network.get_output_embeddings().weight.data[0, 0] = torch.nan
+    list(updates)
     with pytest.raises(FloatingPointError, match="NaN at update 2"):
-        next(updates)
+        trainer.losses()
     with pytest.raises(FloatingPointError):
         trainer.save(state)
     assert state.read_bytes() == before

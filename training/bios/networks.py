@@ -1,5 +1,6 @@
 """The new networks of the biographies study, and the adapters that teach them questions."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +59,10 @@ def with_adapter(network: Any, spec: Adapter, seed: int) -> Any:
     # Each head's rows of the fused map are its query, key and value. Those of the keys stay at zero.
     heads = config.num_attention_heads
     free = torch.tensor([1.0, 0.0, 1.0]).repeat_interleave(config.hidden_size // heads).repeat(heads)[:, None]
+    free_on = cache(free.to)  # a CUDA graph cannot copy from the host
     for name, weight in adapted.named_parameters():
         if fused and ".lora_B." in name:
-            weight.register_hook(lambda gradient: gradient * free.to(gradient))
+            weight.register_hook(lambda gradient: gradient * free_on(gradient.device))
     return adapted
 
 

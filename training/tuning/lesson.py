@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import interp
 from interp import wordings
@@ -56,7 +57,7 @@ class TuneLesson:
         # A repair has its exam, so its checkpoints are asked only as they were taught.
         others = [] if recipe.repair or not teaching.varied else wordings.asked(self.facts, teaching.taught)
         self.forms: list[Form] = [teaching.taught, *others]
-        self.hooks = self._shifted if self.stage.shift else None
+        self.hooks = self if self.stage.shift else None
         if self.stage.shift:
             fitted = sample(self.facts.halves(recipe.seed)[0], _MOST_FOR_OFFSETS)
             model = interp.load(self.start, device=device)
@@ -64,12 +65,15 @@ class TuneLesson:
                 model, fitted, teaching.varied, teaching.taught, self.stage.shift
             ).to(device)
 
-    def _shifted(self, network: Any, step: int) -> AbstractContextManager[None]:
+    def drawn(self, step: int) -> NDArray[Any]:
+        cues, choices = self.corpus.cues(step), np.zeros_like(self.corpus.batch(step)["input_ids"])
+        generator = np.random.default_rng([self.seed, step])
+        choices[range(len(cues)), cues] = generator.integers(len(self.offsets), size=len(cues))
+        return choices
+
+    def applied(self, network: Any, drawn: torch.Tensor) -> AbstractContextManager[None]:
         assert self.stage.shift
-        cues, choices = self.corpus.cues(step), torch.zeros(self.corpus.batch(step)["input_ids"].shape).long()
-        drawn = np.random.default_rng([self.seed, step]).integers(len(self.offsets), size=len(cues))
-        choices[list(range(len(cues))), cues] = torch.from_numpy(drawn)
-        return shift.added(network, self.stage.shift, self.offsets[choices.to(self.offsets.device)])
+        return shift.added(network, self.stage.shift, self.offsets[drawn])
 
     def network(self) -> Any:
         network = networks.starting_network(self.start, self.seed)
