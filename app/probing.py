@@ -58,6 +58,14 @@ def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
     return results.known(results.key(asked))
 
 
+def as_fitted(asked: View, frame: pd.DataFrame) -> View:
+    """The request that gives a saved result again, whose fit may have had another length."""
+    made = frame.attrs
+    return asked.given(
+        seed=made["seed"], updates=made["fitting"]["updates"], rank=made["fitting"]["rank"] or None
+    )
+
+
 def recipe(asked: View) -> ProbeRecipe:
     kind = _kind(asked)
     facts = asked.scope.facts

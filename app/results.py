@@ -11,7 +11,7 @@ import pandas as pd
 import xxhash
 
 import interp
-from app import views
+from app import limits, views
 from app.views import Scope, View
 from interp.errors import InputError
 from interp.scoring import by_form
@@ -38,7 +38,8 @@ def result(view: View) -> pd.DataFrame:
     name = key(view)
     if (frame := known(name)) is not None:
         return frame
-    frame = view.compute()
+    with limits.bounded([view]):
+        frame = view.compute()
     if key(view) == name:  # unless a file changed meanwhile
         _remember(name, frame)
         with suppress(OSError):  # a cache that cannot be written costs only time

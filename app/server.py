@@ -8,13 +8,20 @@ import webbrowser
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import import_module
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from starlette.middleware import Middleware
+from starlette.responses import FileResponse
+from starlette.routing import Route
+
+from interp import workspace
 from interp.errors import InputError
 from interp.workspace import READ_ONLY_VARIABLE, shipped
 
 SCRIPT = Path(__file__).parent / "ui" / "main.py"
+PLOTLY_ROUTE = "/recallscope/plotly.js"
 _PORTS = range(8501, 8601)
 
 
@@ -22,8 +29,8 @@ def serve(host: str, port: int | None, *, read_only: bool, browser: bool) -> Non
     local = _is_loopback(host)
     if not (local or read_only):
         raise InputError(
-            f"On {host}, anybody who reaches this machine could read your files and start training. Add "
-            "--read-only, or keep 127.0.0.1 and forward the port with ssh -L."
+            f"On {host} the token would cross the network unencrypted, and whoever has it can read your "
+            "files and start training. Add --read-only, or keep 127.0.0.1 and forward the port with ssh -L."
         )
     if read_only:
         os.environ[READ_ONLY_VARIABLE] = "1"
@@ -32,11 +39,20 @@ def serve(host: str, port: int | None, *, read_only: bool, browser: bool) -> Non
 
     import streamlit as st
 
+    from app import access
+
+    keys = access.Keys()
+    workspace.visiting = keys.is_visiting
+    printed, opened = (address + f"/?token={one}" * (not read_only) for one in (keys.token, keys.ticket))
+    secret = (
+        "" if read_only else "Whoever opens this link acts as you. Without its token, they are a visitor.\n"
+    )
+
     @asynccontextmanager
     async def announce(_: Any) -> AsyncIterator[None]:
-        print(f"recallscope is at {address}. Ctrl-C stops it; training carries on.", flush=True)
+        print(f"recallscope is at {printed}\n{secret}Ctrl-C stops it; training carries on.", flush=True)
         if browser:
-            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=[opened], daemon=True).start()
         # The first page needs these, and the browser is still fetching scripts.
         threading.Thread(target=import_module, args=["app.ui.shell"], daemon=True).start()
         yield
@@ -49,16 +65,23 @@ def serve(host: str, port: int | None, *, read_only: bool, browser: bool) -> Non
         "server.headless": True,
         "server.fileWatcherType": "none",  # it trips over torch's modules
         "browser.gatherUsageStats": False,
+        "global.disableWidgetStateDuplicationWarning": True,  # a link sets controls that have defaults
         "logger.hideWelcomeMessage": True,
         "logger.level": "warning",
         "runner.postScriptGC": False,  # with torch loaded, 200 ms after every click
         "runner.magicEnabled": False,
         "client.toolbarMode": "viewer",
         "client.showErrorLinks": False,
-        "client.showErrorDetails": "none" if read_only else "full",
+        "client.showErrorDetails": "none",  # a traceback names files; the terminal has it
         "theme.base": str(shipped("assets") / "theme.toml"),
     }
-    st.App(SCRIPT, lifespan=announce).run(config=settings)
+    routes, gate = [Route(PLOTLY_ROUTE, _plotly)], Middleware(access.Gate, keys)
+    st.App(SCRIPT, lifespan=announce, routes=routes, middleware=[gate]).run(config=settings)
+
+
+def _plotly(_request: Any) -> FileResponse:
+    """For the panel that saves a figure as an image."""
+    return FileResponse(str(files("plotly") / "package_data" / "plotly.min.js"))
 
 
 def _is_loopback(host: str) -> bool:

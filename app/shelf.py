@@ -6,11 +6,11 @@ from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 
-from interp import added
-from interp.checkpoints import FACTS, catalogue, find
+from interp import added, shared
+from interp.checkpoints import FACTS, catalogue, find, shipped_models
 from interp.directions import Direction
 from interp.errors import InputError, listing
-from interp.fact_set import ABOUT
+from interp.fact_files import ABOUT
 from interp.facts import Facts, read_kept
 from interp.forms import CHAT, FORMS, Form
 from interp.storage import DRAFT, atomic, discard, read_record, write_record, write_text
@@ -106,10 +106,40 @@ def keep_model(model: added.Added, wanted: str) -> str:
     return name
 
 
+def share(name: str) -> None:
+    """With the models that it needs in order to load, such as an adapter's base."""
+    Workspace.current().permit("share a model")
+    places, one = [], find(name)
+    if one in shipped_models():
+        raise InputError(f"{name} is a shipped model, which every visitor has.")
+    if (
+        one.name not in {*added.files(), *(own.name for own in catalogue())}
+        and Path(name).expanduser().exists()
+    ):
+        raise InputError(
+            f"Visitors would see the path {name}. Add the model under a name on the Data page first."
+        )
+    while lender := one.adapter_base or (one.base and find(one.base, allow_pickle=one.allow_pickle)):
+        beside = (
+            lender.path.parent == one.path.parent and one.card
+        )  # an adapter of ours finds its base itself
+        places.append(
+            shared.Place(one.name, str(one.path), None if beside else lender.name, one.allow_pickle)
+        )
+        if beside or lender.name in (place.name for place in places):
+            break
+        one = lender
+    else:
+        places.append(shared.Place(one.name, str(one.path), None, one.allow_pickle))
+    shared.add(places)
+
+
 def remove(kind: Kind, name: str) -> None:
     """Of a model, only the name goes."""
     workspace = Workspace.current()
     workspace.permit(f"remove {kind}")
+    if kind == "models":
+        shared.remove(name)
     for path in _listed(kind, "[!.]*"):
         if name == (path.name if path.is_dir() else path.stem):
             discard(path.rename(path.with_name(DRAFT + path.name)))

@@ -11,7 +11,7 @@ from app import loaded
 from interp.checkpoints import Checkpoint, find
 from interp.directions import Direction
 from interp.fact_set import FactSet as FactSet
-from interp.fact_set import Value
+from interp.fact_set import Value as Value
 from interp.facts import Facts
 from interp.forms import CHAT, Chat, Form, as_form, default_forms, usual_form
 from interp.interventions import Intervention
@@ -120,20 +120,23 @@ class View(Value):
             for one in checkpoints
         ]
 
+    @property
+    def other_argument(self) -> str:
+        """What the analysis calls its second model."""
+        return "base" if self.analysis == "diagnose" else "source_model"
+
+    def keywords(self) -> dict[str, Any]:
+        """The analysis's arguments, less the models and the facts."""
+        own = {name: value for name, value in (("pairs", self.pairs), ("saved", self.saved)) if value}
+        stack = {} if self.analysis in _AS_IT_IS else {"interventions": self.scope.interventions}
+        return self.arguments | own | (self._forms(facts) if (facts := self.facts) else {}) | stack
+
     def compute(self) -> pd.DataFrame:
         facts, (model, *donor), analyse = self.facts, self.load(), loaded.function(self.analysis)
         if self.analysis == "align":
             return cast(pd.DataFrame, analyse(model, self.pairs[0]))
-        own: dict[str, Any] = {
-            "facts": facts,
-            "pairs": self.pairs,
-            "saved": self.saved,
-            "base" if self.analysis == "diagnose" else "source_model": donor and donor[0],
-        }
-        arguments: dict[str, Any] = self.arguments | {name: value for name, value in own.items() if value}
-        arguments |= self._forms(facts) if facts else {}
-        if self.analysis not in _AS_IT_IS:
-            arguments["interventions"] = self.scope.interventions
+        arguments: dict[str, Any] = self.keywords() | ({"facts": facts} if facts else {})
+        arguments |= {self.other_argument: donor[0]} if donor else {}
         if self.analysis == "direction":  # fitted as `steer` fits it, so that it can be scored on the rest
             arguments["facts"] = arguments["facts"].halves(arguments.pop("seed", 0))[0]
             return pd.DataFrame([asdict(analyse(model, **arguments))])

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from interp.errors import InputError as InputError
     from interp.evaluation import evaluate as evaluate
     from interp.fact_files import read_facts as read_facts
+    from interp.fact_files import real_capitals as real_capitals
     from interp.facts import Fact as Fact
     from interp.facts import Facts as Facts
     from interp.forms import FORMS as FORMS
@@ -57,7 +58,7 @@ else:
             "directions": ["Direction"],
             "errors": ["InputError"],
             "evaluation": ["evaluate"],
-            "fact_files": ["read_facts"],
+            "fact_files": ["read_facts", "real_capitals"],
             "facts": ["Fact", "Facts"],
             "forms": ["FORMS", "Form"],
             "geometry": ["cka", "form_matrix", "similarity", "state_map"],

@@ -10,7 +10,6 @@ from interp.binding import bind
 from interp.engine import collect
 from interp.errors import InputError
 from interp.exam import Exam
-from interp.fact_set import sample
 from interp.facts import Fact, Facts
 from interp.fairness import KNOWN, common_knowledge, unfair
 from interp.forms import Form
@@ -80,12 +79,12 @@ def sit(model: Model, facts: Facts, test: Exam, stack: Sequence[Intervention] = 
 
 
 def _scored(facts: Facts, seed: int) -> Facts:
-    return sample(facts.halves(seed)[1], _MOST_FACTS, seed)
+    return facts.halves(seed)[1].sample(_MOST_FACTS, seed)
 
 
 def _confident(model: Model, facts: Facts, form: Form, stack: Sequence[Intervention]) -> list[bool]:
     """Whether the first token of one of the relation's taught answers gets more than half the probability."""
-    asked = sample(strangers(facts, _UNTAUGHT), _MOST_STRANGERS)
+    asked = strangers(facts, _UNTAUGHT).sample(_MOST_STRANGERS)
     prompts = [before_answer(model, fact, form) for fact in asked]
     answers = {name: {fact.answer for fact in facts.where(relation=name)} for name in asked.relations}
     starts: dict[str, list[int]] = {}

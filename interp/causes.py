@@ -10,7 +10,6 @@ import torch
 
 from interp.binding import read
 from interp.errors import InputError
-from interp.fact_set import sample
 from interp.facts import Facts
 from interp.forms import Form
 from interp.interventions import Operation, Site
@@ -49,7 +48,7 @@ def bring_back(
     if len(missed) < LEAST_MISSES or len(subjects) < 2 or not (layers := telling_layers(model)):
         return []
     halves = _unsplit(missed).halves(seed)
-    chosen_on, scored = sample(halves[0], _MOST_CHOSEN_ON, seed), sample(halves[1], _MOST_SCORED, seed)
+    chosen_on, scored = halves[0].sample(_MOST_CHOSEN_ON, seed), halves[1].sample(_MOST_SCORED, seed)
     sites = [Site("residual", layer) for layer in layers]
 
     def states(own: Facts, wording: Form) -> torch.Tensor:  # [fact, layer, width]

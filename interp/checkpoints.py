@@ -6,13 +6,13 @@ import difflib
 import json
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import pandas as pd
 import xxhash
 
-from interp import added, hub, trained
+from interp import added, hub, shared, trained
 from interp.errors import InputError, listing
 from interp.facts import Facts, read_kept
 from interp.forms import Form
@@ -71,16 +71,17 @@ class Checkpoint:
         """The facts that the checkpoint is tested on, or those of another relation or split."""
         if (world := self.world) is None:
             raise InputError(f"{self.name} comes with no facts. Give a file of them (--facts FILE).")
-        if card := self.card:
-            relation, split = relation or card.relation, split or card.split
-        return world.where(relation=relation, split=split)
+        return world.where(**self.part(relation, split))
 
     def probed_facts(self, relation: str | None = None, split: str | None = None) -> Facts:
-        """Of every relation by default. Where it is tested on a test half, the other half comes too."""
-        card, world = self.card, self.world or self.facts()
-        return world.where(
-            relation=relation, split=split or (card.split if card and card.split != "test" else None)
-        )
+        return (self.world or self.facts()).where(**self.part(relation, split, probed=True))
+
+    def part(self, relation: str | None, split: str | None, *, probed: bool = False) -> dict[str, str | None]:
+        """With the card's defaults. A probe takes every relation, and with a test half the other too."""
+        if card := self.card:
+            relation = relation or (None if probed else card.relation)
+            split = split or (None if probed and card.split == "test" else card.split)
+        return {"relation": relation, "split": split}
 
     @property
     def adapter_base(self) -> Checkpoint | None:
@@ -187,37 +188,55 @@ def _evaluation(checkpoint: Checkpoint, stamp: tuple[int, ...]) -> pd.DataFrame:
     return each
 
 
-def shipped_models() -> list[Checkpoint]:
+@cache
+def shipped_models() -> tuple[Checkpoint, ...]:
     root = shipped("checkpoints")
     folders = sorted(card.parent for card in root.glob(f"*/*/{CARD}"))
-    return [Checkpoint(folder.relative_to(root).as_posix(), folder) for folder in folders]
+    return tuple(Checkpoint(folder.relative_to(root).as_posix(), folder) for folder in folders)
 
 
 def catalogue() -> list[Checkpoint]:
-    """The shipped models, then each finished model of the workspace's runs as RUN/ARM."""
-    workspace = Workspace.current()
-    if workspace.read_only:
-        return shipped_models()
-    cards = sorted(workspace.folder("runs").glob(f"[!.]*/models/[!.]*/{CARD}"), reverse=True)
-    finished = [card.parent for card in cards if "@" not in card.parent.name]
-    return shipped_models() + [Checkpoint(f"{path.parents[1].name}/{path.name}", path) for path in finished]
+    """The shipped models, then each finished model of a run as RUN/ARM; for a visitor, the shared ones."""
+    if Workspace.current().read_only:
+        return [*shipped_models(), *(_shared(own[0]) for own in shared.models().values())]
+    return [*shipped_models(), *(one for run in trained.stamps() for one in _finished(*run))]
+
+
+@lru_cache(maxsize=2**14)
+def _finished(run: str, stamp: tuple[int, ...]) -> list[Checkpoint]:
+    folders = sorted((card.parent for card in Path(run).glob(f"models/[!.]*/{CARD}")), reverse=True)
+    return [Checkpoint(f"{Path(run).name}/{path.name}", path) for path in folders if "@" not in path.name]
+
+
+def _shared(place: shared.Place) -> Checkpoint:
+    return Checkpoint(place.name, Path(place.path), place.base, place.allow_pickle)
 
 
 def find(
-    name: str | Path, *, allow_pickle: bool = False, weights: bool = True, base: str | Path | None = None
+    name: str | Path,
+    *,
+    allow_pickle: bool = False,
+    weights: bool = True,
+    base: str | Path | None = None,
+    online: bool = True,
 ) -> Checkpoint:
-    """A model by a name from the catalogue, a folder, or a Hugging Face name, which is downloaded."""
-    name, workspace = str(name).strip(), Workspace.current()
+    """A model by a name from the catalogue, a folder, or a Hugging Face name, downloaded if `online`."""
+    name = str(name).strip()
     if checkpoint := next((c for c in shipped_models() if c.name == name), None):
         return checkpoint
-    workspace.permit(f"open {name!r}, only the shipped models")
+    if (workspace := Workspace.current()).read_only:
+        for place in (place for own in shared.models().values() for place in own if place.name == name):
+            if not Path(place.path).is_dir():
+                raise InputError(f"{name} was shared, but has been deleted since.")
+            return _shared(place)
+    workspace.permit(f"open {name!r}, only the shipped models and those that the owner has shared")
     if own := added.read(name):
         allow_pickle, base = allow_pickle or own.allow_pickle, base or own.base
-    shown, path = _locate(own.source if own else name, allow_pickle, weights)
+    shown, path = _locate(own.source if own else name, allow_pickle, weights, online)
     return Checkpoint(name if own else shown, path, str(base) if base else None, allow_pickle)
 
 
-def _locate(name: str, allow_pickle: bool, weights: bool) -> tuple[str, Path]:
+def _locate(name: str, allow_pickle: bool, weights: bool, online: bool) -> tuple[str, Path]:
     (run, _, arm), given = name.partition("/"), Path(name).expanduser()
     saves = [path for path in given.glob("checkpoint-*") if path.name[11:].isdecimal()]  # a Trainer's
     latest = sorted(saves, key=lambda path: -int(path.name[11:]))[:1]
@@ -235,6 +254,12 @@ def _locate(name: str, allow_pickle: bool, weights: bool) -> tuple[str, Path]:
         raise InputError(f"{name} is not a model's folder. {advice}")
     if not hub.NAME.fullmatch(name) or any(other.startswith(f"{run}/") for other in known):
         raise InputError(f"There is no model named {name!r}. {advice}")
+    if not online:
+        if kept := hub.cached(name, weights=weights):
+            return name, kept
+        raise InputError(
+            f"There is no model named {name!r} on this machine. If Hugging Face has it, type its name."
+        )
     try:
         return name, hub.fetch(name, weights=weights, allow_pickle=allow_pickle)
     except hub.Unavailable as error:

@@ -8,14 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from interp import chat, layouts, records, relations
+from interp.checkpoints import CARD, FACTS
 from interp.errors import InputError, listing
-from interp.facts import Fact, Facts, listed_aliases, one_spelling
+from interp.facts import Fact, Facts, listed_aliases, one_spelling, read_kept
 from interp.forms import as_template
 from interp.layouts import Layout
 from interp.scoring import is_hit
 from interp.spreadsheets import read_sheet
 from interp.tables import MOST_ROWS, Table, decode, delimited, read_bytes, require_size
+from interp.workspace import shipped
 
+ABOUT = "about.json"  # beside the facts that the app keeps
 _OTHER_FORMATS = (".xls", ".ods", ".numbers", ".parquet", ".arrow", ".zip", ".gz", ".pdf", ".docx")
 _SHORT_REPLY = 3  # words
 _WHOLE_REPLY = "A whole sentence is the answer, so only that wording is a hit. Add the key answer"
@@ -37,8 +40,17 @@ def read_facts(
     its number from 1. `relation` names the relation, where the file has no column for it. `edited` takes a
     set's edited answers in place of the true ones.
     """
+    if (file := Path(path).expanduser()).name == FACTS and any(
+        file.with_name(n).is_file() for n in (ABOUT, CARD)
+    ):
+        return read_kept(file)
     options: dict[str, Any] = {"columns": columns, "relation": relation, "edited": edited, "sheet": sheet}
-    return parse_facts(read_bytes(path), Path(path).name, encoding=encoding, **options)
+    return parse_facts(read_bytes(path), file.name, encoding=encoding, **options)
+
+
+def real_capitals() -> Facts:
+    """The capitals of 64 countries, for a model that comes with no facts."""
+    return read_facts(shipped("assets") / "capitals.csv")
 
 
 def open_table(

@@ -1,20 +1,17 @@
 """A choice of facts as a value, for views and recipes to hold."""
 
-import random
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from interp.checkpoints import CARD, FACTS, find
+from interp.checkpoints import find
 from interp.errors import InputError
 from interp.fact_files import read_facts
-from interp.facts import Facts, read_kept
+from interp.facts import Facts
 from interp.taught import taught_in
 from interp.workspace import Workspace, shipped
-
-ABOUT = "about.json"  # beside the facts that the app keeps
 
 
 class Value(BaseModel):
@@ -49,7 +46,7 @@ class FactSet(Value):
             checkpoint = find(self.model, weights=False)
             facts = (checkpoint.probed_facts if self.probed else checkpoint.facts)(self.relation, self.split)
         if self.most and self.most < len(facts):
-            facts = sample(facts, self.most)
+            facts = facts.sample(self.most)
         if self.taught:
             Workspace.current().permit("read a training file")
             return _taught(facts, path := Path(self.taught).expanduser(), self.encoding, _changed(path))
@@ -64,8 +61,6 @@ class FactSet(Value):
         path = Path(self.file).expanduser()
         if path.parent != shipped("assets"):
             Workspace.current().permit("read facts from a file")
-        if path.name == FACTS and any(path.with_name(name).is_file() for name in (ABOUT, CARD)):
-            return _kept(path, _changed(path))
         return _read(
             path, _changed(path), self.encoding, self.columns, self.relation, self.edited, self.sheet
         )
@@ -76,19 +71,8 @@ class FactSet(Value):
         return [*(self.everything().notes if self.file else ()), *(self.read().notes if self.taught else ())]
 
 
-def sample(facts: Facts, most: int, seed: int = 0) -> Facts:
-    """In their own order. A larger sample holds a smaller one."""
-    drawn = random.Random(seed).sample(range(len(facts)), len(facts))[:most]
-    return Facts(facts[index] for index in sorted(drawn))
-
-
 def _changed(path: Path) -> int:
     return path.stat().st_ctime_ns if path.exists() else 0
-
-
-@lru_cache(maxsize=8)
-def _kept(path: Path, changed: int) -> Facts:
-    return read_kept(path)
 
 
 @lru_cache(maxsize=8)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import random
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -132,6 +133,11 @@ class Facts(Sequence[Fact]):
             raise InputError(f"These facts have no splits, so none is {split!r}. Add a column named split.")
         require_choice("split", split, self.splits)
         return self._in(TARGET_SPLITS if split == "target" else (split,))
+
+    def sample(self, most: int, seed: int = 0) -> Facts:
+        """At most so many, drawn at random but in their own order. A larger sample holds a smaller one."""
+        drawn = random.Random(seed).sample(range(len(self)), len(self))[:most]
+        return Facts(self._facts[index] for index in sorted(drawn))
 
     def halves(self, seed: int = 0) -> tuple[Facts, Facts]:
         """The facts to fit or choose on, and those to score on. No subject is in both.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import compress
 from statistics import fmean
 
-from interp.fact_set import FactSet, sample
+from interp.fact_set import FactSet
 from interp.facts import Facts
 from interp.forms import FORMS, Form
 from interp.models import Model
@@ -46,7 +46,7 @@ def unfair(model: Model, facts: Facts, forms: Sequence[Form], known: Mapping[Mod
             reasons[form.name] = "the model's tokenizer lacks some of its words"
         elif fmean(given) > _LEAST_SHARE:
             reasons[form.name] = "its prompts hold the answers"
-        elif testable and fmean(answered(model, sample(facts, _MOST_KNOWN), form)) < _LEAST_SHARE:
+        elif testable and fmean(answered(model, facts.sample(_MOST_KNOWN), form)) < _LEAST_SHARE:
             scores = {judge: answered(judge, own, form) for judge, own in judges.items()}
             if max(map(fmean, scores.values())) < _LEAST_SHARE:
                 judge, hits = next(iter(scores.items()))

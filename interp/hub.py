@@ -65,12 +65,19 @@ def fetch(name: str, *, weights: bool, allow_pickle: bool) -> Path:
     except (InputError, Declined):
         raise
     except Exception as error:  # the hub's client raises those of its HTTP library as well as its own
-        for patterns in ([*SETTINGS, *SAFE], [*SETTINGS, *PICKLES]) if weights else (SETTINGS,):
-            with suppress(Exception):
-                folder = Path(_snapshot(name, patterns, local_files_only=True))
-                if not weights or any(any(folder.glob(pattern)) for pattern in (*SAFE, *PICKLES)):
-                    return folder
+        if folder := cached(name, weights=weights):
+            return folder
         raise _explained(name, error) from error
+
+
+def cached(name: str, *, weights: bool) -> Path | None:
+    """The folder, if it is on this machine. The hub is not asked."""
+    for patterns in ([*SETTINGS, *SAFE], [*SETTINGS, *PICKLES]) if weights else (SETTINGS,):
+        with suppress(Exception):
+            folder = Path(_snapshot(name, patterns, local_files_only=True))
+            if not weights or any(any(folder.glob(pattern)) for pattern in (*SAFE, *PICKLES)):
+                return folder
+    return None
 
 
 def _snapshot(name: str, patterns: Any, **options: Any) -> Any:
@@ -78,9 +85,8 @@ def _snapshot(name: str, patterns: Any, **options: Any) -> Any:
 
     repository, _, revision = name.partition("@")
     chosen: dict[str, Any] = {"allow_patterns": list(patterns), "ignore_patterns": ["*/*", "consolidated*"]}
-    return snapshot_download(
-        repository, revision=revision or None, **chosen | {"tqdm_class": _counter({})} | options
-    )
+    chosen |= {"tqdm_class": _counter({})} | options
+    return snapshot_download(repository, revision=revision or None, **chosen)
 
 
 def _fetch(name: str, weights: bool, allow_pickle: bool) -> Path:

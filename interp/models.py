@@ -79,6 +79,11 @@ class Model:
         """The facts that this checkpoint is tested on."""
         return self.checkpoint.facts()
 
+    @property
+    def all_facts(self) -> Facts:
+        """Every fact that came with this checkpoint, of all relations and splits."""
+        return self.checkpoint.world or self.checkpoint.facts()
+
     def tokens(self, text: str) -> list[str]:
         """A prompt's tokens as the model gets them, special ones included."""
         return self.tokenizer.pieces(self.prompt(text).tokens)

@@ -30,6 +30,8 @@ class Pair:
     alignment: Align | tuple[int | None, ...] = "auto"
 
     def __post_init__(self) -> None:
+        if isinstance(self.alignment, list):
+            object.__setattr__(self, "alignment", tuple(self.alignment))
         for name in COLUMNS:
             if not getattr(self, name).strip():
                 raise InputError(f"The pair's {name} text is empty. Fill it in.")

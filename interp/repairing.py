@@ -13,7 +13,6 @@ from interp.causes import telling_layers
 from interp.directions import Direction
 from interp.errors import InputError, listing, require_seed
 from interp.exam import before_and_after
-from interp.fact_set import sample
 from interp.facts import Fact, as_facts
 from interp.forms import Form, as_form, as_forms, usual_form
 from interp.interventions import Site
@@ -50,10 +49,10 @@ def repair(
             "A direction needs a model of two layers or more, and forms to start from (--form F)."
         )
     test = set_exam(model, facts, taught, used, seed, as_forms(test_forms, facts) if test_forms else None)
-    fitted = sample(facts.halves(seed)[0], _MOST_FITTED_ON, seed)
+    fitted = facts.halves(seed)[0].sample(_MOST_FITTED_ON, seed)
     toward, *away = (states(model, fitted, form, layers=layers).mean(0) for form in (taught, *used))
     differences = dict(zip(layers, toward - torch.stack(away).mean(0), strict=True))
-    chosen_on = sample(fitted, _MOST_CHOSEN_ON, seed)
+    chosen_on = fitted.sample(_MOST_CHOSEN_ON, seed)
     # The taught form weighs as much as the others together, so that no direction wins by spoiling it.
     own, others = (
         ask(model, chosen_on, taught, "auto"),

@@ -41,8 +41,8 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8", newline="")
 
 
-def write_record(path: Path, record: Mapping[str, Any], version: int) -> None:
-    write_text(path, json.dumps({"format": version, **record}, indent=2, ensure_ascii=False) + "\n")
+def write_record(path: Path, record: Mapping[str, Any], version: int, indent: int | None = 2) -> None:
+    write_text(path, json.dumps({"format": version, **record}, indent=indent, ensure_ascii=False) + "\n")
 
 
 def read_record(path: Path, version: int) -> dict[str, Any]:

@@ -1,13 +1,27 @@
 """The names of the models in a workspace's runs: RUN/ARM, and RUN/ARM@UPDATE on the way to it."""
 
 import json
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from interp.errors import InputError, listing
 from interp.workspace import Workspace
 
 _RUN_ID = re.compile(r"[\w-]+-\d{6}-\d{4}-[0-9a-f]{4}")
+
+
+def stamps() -> list[tuple[str, tuple[int, int]]]:
+    """The folder of each run that has a model, with what changes when one comes or goes."""
+    found, workspace = [], Workspace.current()
+    if workspace.read_only or not (runs := workspace.folder("runs")).is_dir():
+        return []
+    for entry in os.scandir(runs):
+        with suppress(OSError):
+            status = os.stat(f"{entry.path}/models")  # noqa: PTH116 (a Path for each of a thousand runs is slow)
+            found += [(entry.path, (status.st_mtime_ns, status.st_nlink))] * (not entry.name.startswith("."))
+    return sorted(found, reverse=True)
 
 
 def locate(name: str, card: str) -> Path | None:

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
 from safetensors import SafetensorError, safe_open
 
+from interp import trained
 from interp.errors import InputError, gist, listing
 from interp.probe_results import file_name
 from interp.storage import atomic, parse_record, read_record, write_record
@@ -225,6 +226,20 @@ def find_run(name: str) -> Run:
     return found[0]
 
 
+def begun_arms() -> list[str]:
+    """The names of the arms that have a checkpoint, finished or not."""
+    return [name for run in trained.stamps() for name in _begun(*run)]
+
+
+@lru_cache(maxsize=2**14)
+def _begun(path: str, stamp: tuple[int, ...]) -> list[str]:
+    run = Run(Path(path))
+    try:
+        return [f"{run.id}/{job.name}" for job in run.arms if run.checkpoints(job)]
+    except (OSError, ValueError):  # the Train page shows what is wrong with it
+        return []
+
+
 def trajectory(model: str) -> dict[int, str]:
     """For the name of a run's model, the checkpoints of its arm by update. For any other name, none."""
     return found[0].checkpoints(found[1]) if (found := _job_of(model)) else {}
@@ -239,7 +254,9 @@ def final_facts(model: str) -> tuple[str | None, str] | None:
 
 def _job_of(model: str) -> tuple[Run, Job] | None:
     name, _, folder = model.partition("/")
-    run = Run(Workspace.current().folder("runs") / name)
+    if (workspace := Workspace.current()).read_only:
+        return None
+    run = Run(workspace.folder("runs") / name)
     try:
         return run, next(job for job in run.jobs if job.stages and job.name == folder.partition("@")[0])
     except (StopIteration, OSError, ValueError):

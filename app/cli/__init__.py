@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli import analyses, data, diagnosing, runs, studies
+from app.cli import analyses, data, diagnosing, runs, sharing, studies
 from app.cli.options import WorkspaceOption
 from app.cli.output import complain, say
 from interp import hub
@@ -46,9 +46,7 @@ def serve(
         int | None, typer.Option(min=1, max=65535, help="By default the first free one from 8501.")
     ] = None,
     host: Annotated[str, typer.Option(help="Any address but loopback needs --read-only.")] = "127.0.0.1",
-    read_only: Annotated[
-        bool, typer.Option("--read-only", help="Offer only the shipped models; store nothing.")
-    ] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Make every browser a visitor.")] = False,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -61,6 +59,7 @@ def serve(
 cli.add_typer(data.commands)
 cli.add_typer(analyses.commands)
 cli.add_typer(diagnosing.commands)
+cli.add_typer(sharing.commands)
 cli.command()(runs.train)
 cli.command()(studies.compare)
 cli.add_typer(runs.jobs, name="jobs")

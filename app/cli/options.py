@@ -58,6 +58,11 @@ Layers = Annotated[
         "--layer", help="0 is the embedding, k the k-th block's output. Repeatable; by default all."
     ),
 ]
+Device = Annotated[str | None, typer.Option(help="By default a GPU when there is one.")]
+Precision = Annotated[
+    Literal["float32", "bfloat16", "float16", "float64"], typer.Option(help="The precision.")
+]
+Backend = Annotated[Literal["transformer-lens", "nnsight"], typer.Option(help="What hooks the model.")]
 Position = Annotated[str | None, typer.Option(help="last (the default), subject, or a token's index.")]
 Match = Annotated[
     Literal["word", "prefix", "contains"] | None,
@@ -134,13 +139,9 @@ def _scope(
     project_out: Annotated[
         list[str] | None, typer.Option(metavar="DIRECTION", help="Remove a saved direction.")
     ] = None,
-    device: Annotated[str | None, typer.Option(help="By default a GPU when there is one.")] = None,
-    dtype: Annotated[
-        Literal["float32", "bfloat16", "float16", "float64"], typer.Option(help="The precision.")
-    ] = "float32",
-    backend: Annotated[
-        Literal["transformer-lens", "nnsight"], typer.Option(help="What hooks the model.")
-    ] = "transformer-lens",
+    device: Device = None,
+    dtype: Precision = "float32",
+    backend: Backend = "transformer-lens",
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Load weights that are not in safetensors.")
     ] = False,

@@ -9,9 +9,11 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
+from app.csv_text import to_csv
 from app.ui import downloading, text, waiting
 from interp import hub
 from interp.errors import InputError
+from interp.workspace import Workspace
 
 CHART = {
     "displaylogo": False,
@@ -20,7 +22,6 @@ CHART = {
 }
 _FLAGS = re.compile(r" \(--[\w =-]+\)")  # a message names the command line's options in brackets
 _WIDTHS = {"subject": 95, "answer": 95, "output": 125, "baseline_output": 125, "prompt": 190}
-_FORMULA = re.compile(r"\s*[=+@-]")
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def guard(key: str) -> Iterator[None]:
     except InputError as error:
         st.error(text.plain(_FLAGS.sub("", str(error))), icon=":material/error:")
     except OSError as error:
-        where = f": {error.filename}" if error.filename else ""
+        where = f": {error.filename}" if error.filename and not Workspace.current().read_only else ""
         st.error(text.plain(f"{error.strerror or error}{where}."), icon=":material/error:")
     except waiting.Stopped as stopped:
         stopped.offer_again(key)
@@ -44,8 +45,15 @@ def guard(key: str) -> Iterator[None]:
 def card(key: str, title: str, help: str | None = None, caption: str = "") -> Iterator[Any]:
     """Yields the right-hand side of its header."""
     panel = st.card(text.plain(title), help=help, caption=text.plain(caption) or None, key=f"card-{key}")
+    st.session_state["card"] = title, help or ""
     with panel, guard(key):
         yield panel.header_extras
+
+
+def current() -> tuple[str, str]:
+    """The title and the help of the card that was begun last."""
+    title, about = st.session_state["card"]
+    return title, about
 
 
 def chart(figure: go.Figure, key: str, height: int) -> None:
@@ -94,10 +102,3 @@ def download(header: Any, frame: pd.DataFrame, name: str, label: str = "CSV") ->
         type="tertiary",
         icon=":material/download:",
     )
-
-
-def to_csv(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    made = {name: frame.attrs[name] for name in ("model", "dtype") if name in frame.attrs.keys() - set(frame)}
-    cells = frame.assign(**made).astype(object)
-    return cells.map(lambda v: f"'{v}" if isinstance(v, str) and _FORMULA.match(v) else v).to_csv(index=False)

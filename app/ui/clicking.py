@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import plotly.graph_objects as go
 import streamlit as st
 
+from app.ui import pickers
 from app.ui.cards import CHART
 from interp.figures.style import ORANGE
 
@@ -31,8 +32,7 @@ class _Mount:
 def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
     """Draw a heat map, and return the (column, row) in hand."""
     spots = _cells(figure)
-    chosen: Spot = st.session_state.get(f"{key}.chosen", default)
-    chosen = chosen if chosen in spots else default
+    chosen: Spot = pickers.clicked(f"{key}.chosen", spots, default)
     cells(figure, key, height, chosen, lambda spot: st.session_state.update({f"{key}.chosen": spot}))
     return chosen
 

@@ -7,7 +7,7 @@ import streamlit as st
 
 from app import shelf
 from app.ui import cards, text
-from app.ui.pickers import KEPT
+from app.ui.linking import kept, linked
 from interp.directions import Direction
 from interp.errors import InputError
 from interp.workspace import Workspace
@@ -22,9 +22,9 @@ def save(direction: Direction) -> None:
 
 def pick() -> Direction:
     files = shelf.direction_files()
-    if st.session_state.get("steer.saved") not in files:
+    if st.session_state.get(linked("steer.saved")) not in files:
         st.session_state["steer.saved"] = next(iter(files), None)
-    name = st.selectbox("Saved as", list(files), key="steer.saved", width=200, **KEPT)
+    name = st.selectbox("Saved as", list(files), width=200, **kept("steer.saved"))
     if not Workspace.current().read_only:
         with st.popover("Files", icon=":material/folder_open:"), cards.guard("direction.file"):
             if name:

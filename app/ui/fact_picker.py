@@ -3,7 +3,7 @@
 import streamlit as st
 
 from app import shelf
-from app.ui.pickers import KEPT
+from app.ui.linking import kept
 from app.views import FactSet
 from interp.checkpoints import find
 from interp.facts import EVERY_SPLIT
@@ -18,9 +18,8 @@ def pick(tested: FactSet) -> FactSet:
     source = st.selectbox(
         "Facts",
         [*[_OWN] * own, _CAPITALS, *shelf.fact_files()],
-        key=f"facts.{own}",
         help="Those that came with the checkpoint, or your own, which the Data page adds.",
-        **KEPT,
+        **kept(f"facts.{own}"),
     )
     if source == _OWN:
         chosen = tested
@@ -42,10 +41,9 @@ def _narrow(chosen: FactSet, source: str) -> FactSet:
         min_value=2,
         value=None,
         step=50,
-        key="facts.most",
         help="A random sample of the facts, for a quick look at a large model.",
         placeholder=f"all {len(chosen.read()):,} facts",
-        **KEPT,
+        **kept("facts.most"),
     )
     return chosen.but(most=most)
 
@@ -58,9 +56,8 @@ def _part(label: str, names: list[str], default: str | None, source: str) -> str
         options,
         options.index(default) if default in options else 0,
         format_func=lambda name: name or (names[0] if len(names) == 1 else _ALL),
-        key=f"facts.{label}.{source}.{default}",
         disabled=len(names) < 2,
-        **KEPT,
+        **kept(f"facts.{label}.{source}.{default}"),
     )
     return picked or None
 

@@ -33,6 +33,10 @@ DIRECTION = (
 )
 STRENGTH = "In multiples of the mean difference."
 RANDOM = "A random direction of the same norm, at the same layer and strength."
+RESTORE = (
+    "All act on the last token at one layer, and all vectors have the restoring vector's norm. Layer and "
+    "strength are chosen on other facts than those scored."
+)
 CENTRED = (
     "The cosine between a fact's states in two forms, after each form's mean over facts is taken off. "
     "Bands run from the 10th to the 90th percentile of the facts."

@@ -1,35 +1,38 @@
 """Choosing a model, a checkpoint on the way to it, and models to set beside it."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any
 
 import streamlit as st
 
 from app import biographies
 from app.ui import pickers, text
-from app.ui.pickers import KEPT
+from app.ui.linking import WANTED_PAGE, at_hand, kept, linked
 from app.views import FactSet, Scope
 from interp import added
 from interp.checkpoints import Checkpoint, catalogue, find
 from interp.errors import InputError
 from interp.figures.style import model_label
 from interp.workspace import Workspace
-from training.runs import all_runs, final_facts, trajectory
+from training.runs import begun_arms, final_facts, trajectory
 
 FIRST_MODEL = "demo/statements"
-WANTED_PAGE = "wanted_page"
 _MOST_SIBLINGS = 3
 _HELP = "A shipped or trained model. Or type a folder, or a Hugging Face name such as openai-community/gpt2."
 
 
+def catalogued() -> list[str]:
+    """With the arms that are still training."""
+    return [FIRST_MODEL, *(one.name for one in catalogue()), *begun_arms(), *added.files()]
+
+
 def names() -> list[str]:
-    """The catalogue, the arms that are still training, and what this user has typed in."""
-    found = [checkpoint.name for checkpoint in catalogue()]
-    for run in all_runs():
-        with suppress(OSError, ValueError):  # the Train page shows what is wrong with it
-            found += [f"{run.id}/{job.name}" for job in run.arms if run.checkpoints(job)]
-    return list(dict.fromkeys([FIRST_MODEL, *found, *added.files(), *st.session_state.get("opened", ())]))
+    """With what this user has typed in."""
+    return list(dict.fromkeys([*catalogued(), *st.session_state.get("opened", ())]))
+
+
+def _at_hand(name: str) -> str:
+    return name if trajectory(name) else at_hand(name)
 
 
 def pick() -> tuple[str, FactSet]:
@@ -38,7 +41,12 @@ def pick() -> tuple[str, FactSet]:
         st.session_state["model"] = wanted
     typing = not Workspace.current().read_only
     name = st.selectbox(
-        "Model", names(), format_func=model_label, key="model", help=_HELP, accept_new_options=typing, **KEPT
+        "Model",
+        names(),
+        format_func=model_label,
+        help=_HELP,
+        accept_new_options=typing,
+        **kept("model", _at_hand),
     )
     name = (name or FIRST_MODEL).strip()
     if not (steps := trajectory(name)):
@@ -51,10 +59,10 @@ def pick() -> tuple[str, FactSet]:
     step = last = max(steps)
     if len(steps) > 1:
         key, asked = f"step.{name}", name.rpartition("@")[2]
-        if st.session_state.get(key) not in steps:
+        if st.session_state.get(linked(key)) not in steps:
             st.session_state[key] = int(asked) if asked.isdecimal() and int(asked) in steps else last
         about = "The checkpoints of this model's training, by update."
-        step = st.select_slider("Checkpoint", list(steps), key=key, help=about, **KEPT)
+        step = st.select_slider("Checkpoint", list(steps), help=about, **kept(key))
     tested, card = final_facts(name), find(steps[step]).card
     assert tested and card
     relation, split = tested
@@ -78,12 +86,11 @@ def donor(
         label,
         others,
         None,
-        key=key,
         help=help,
         placeholder=placeholder,
         accept_new_options=True,
         width=width,
-        **KEPT,
+        **kept(key, _at_hand),
     )
     return picked
 
@@ -91,23 +98,27 @@ def donor(
 def beside(scope: Scope) -> list[Scope]:
     """The model in hand and those to compare it with, at first its siblings. All get the same facts."""
     own, family = scope.model, scope.model.partition("/")[0]
-    others = [name for name in names() if name != own and name != st.session_state.get("model")]
-    siblings = [one.name for one in catalogue() if one.name in others and one.name.startswith(f"{family}/")]
+    in_hand = own, st.session_state.get("model")
+    others = [name for name in names() if name not in in_hand]
+    siblings = [
+        one.name for one in catalogue() if one.name.startswith(f"{family}/") and one.name not in in_hand
+    ]
     if steps := trajectory(own):  # the stages on the way to an arm have not met its facts
         siblings = [name for name in siblings if max(trajectory(name), default=0) == max(steps)]
     # Set at every run: otherwise a second page with this control would show it at its default.
     key = f"beside.{st.session_state.get('model')}"
-    st.session_state[key] = st.session_state.get(key, siblings[:_MOST_SIBLINGS])
+    st.session_state[key] = st.session_state.get(
+        linked(key, lambda own: list(map(_at_hand, own))), siblings[:_MOST_SIBLINGS]
+    )
     chosen = st.multiselect(
         "Beside",
         others,
         format_func=model_label,
-        key=key,
         help="Other models to ask the same facts, under the same interventions.",
         placeholder="Other models",
         accept_new_options=not Workspace.current().read_only,
         select_all=False,
-        **KEPT,
+        **kept(key),
     )
     latest = [_latest(name.strip()) for name in chosen]
     return [_asked_alike(scope, name) for name in dict.fromkeys([own, *latest])]
@@ -137,10 +148,10 @@ def biography_models(scope: Scope, offered: Sequence[Checkpoint], key: str, most
     usual = [name for name in by_name if name.startswith(f"{family}/")]
     usual.sort(key=lambda name: (name not in (scope.model, scope.model.removesuffix("-qa")), len(name)))
     key = f"{key}.{scope.model if family == own else ''}"
-    st.session_state[key] = [name for name in st.session_state.get(key, usual[:most]) if name in by_name]
-    chosen = st.multiselect(
-        "Models", list(by_name), format_func=model_label, key=key, select_all=False, **KEPT
-    )
+    st.session_state[key] = [
+        name for name in st.session_state.get(linked(key), usual[:most]) if name in by_name
+    ]
+    chosen = st.multiselect("Models", list(by_name), format_func=model_label, select_all=False, **kept(key))
     return [by_name[name] for name in pickers.require(chosen, "model")]
 
 
@@ -153,7 +164,9 @@ def probed_model(scope: Scope, readers: Sequence[Checkpoint]) -> Scope:
     )
     read = [pair.reader.name for pair in biographies.pairs() if pair.asked.name == scope.model]
     names = {name: model_label(name) for name in [*read * (not scope.facts.file), *scopes]}
-    return scopes[pickers.choice("Model", names, f"probes.model.{scope.model}.{scope.facts.file}", width=280)]
+    return scopes[
+        pickers.choice("Model", names, f"probes.model.{scope.model}.{pickers.source(scope)}", width=280)
+    ]
 
 
 def _latest(name: str) -> str:

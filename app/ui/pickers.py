@@ -1,12 +1,14 @@
 """The controls that several pages share. Each keeps its value while the user is on another page."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import streamlit as st
 
 from app import shelf
 from app.ui import glossary, text
+from app.ui.linking import as_spot, follow, kept, linked
 from app.views import Scope
 from interp.errors import InputError
 from interp.facts import Facts
@@ -28,7 +30,7 @@ def row() -> Any:
 def choice(label: str, names: Mapping[T, str], key: str, help: str | None = None, width: Any = 150) -> T:
     """One of `names`' keys, at first the first."""
     picked: T | None = st.selectbox(
-        label, list(names), format_func=names.__getitem__, key=key, help=help, width=width, **KEPT
+        label, list(names), format_func=names.__getitem__, help=help, width=width, **kept(key)
     )
     assert picked is not None
     return picked
@@ -36,18 +38,17 @@ def choice(label: str, names: Mapping[T, str], key: str, help: str | None = None
 
 def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None, *, bare: bool = False) -> T:
     """Like `choice`, with all in sight. `bare` hides the label."""
-    if st.session_state.get(key) not in names:
+    if st.session_state.get(linked(key)) not in names:
         st.session_state[key] = next(iter(names))
     picked: T | None = st.segmented_control(
         label,
         list(names),
         required=True,
         format_func=names.__getitem__,
-        key=key,
         help=help,
         label_visibility="collapsed" if bare else "visible",
         size=None if bare else "large",
-        **KEPT,
+        **kept(key),
     )
     assert picked is not None
     return picked
@@ -56,6 +57,7 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
 def form(label: str, key: str, default: str, facts: Facts) -> str:
     """It follows `default` until the user has chosen."""
     state = st.session_state
+    follow(key, lambda: state.get(f"{key}.box"), lambda name: state.update({key: name and str(name)}))
     chosen = state.get(key) or default
     state.setdefault("own_forms", set()).update(own := own_forms(facts))
     if chosen in state["own_forms"] - {*own, *FORMS}:  # it came with other facts
@@ -75,36 +77,40 @@ def form(label: str, key: str, default: str, facts: Facts) -> str:
 
 def telling_forms(scope: Scope, found: tuple[str, str] | None = None) -> tuple[str, str]:
     """A form that works and one that does not, as Retrieval first found them. Other pages open on these."""
-    known: dict[object, tuple[str, str]] = st.session_state.setdefault("telling_forms", {})
-    key = st.session_state.get("model"), scope.facts.file
+    key = linked(f"telling.{st.session_state.get('model')}.{source(scope)}", tuple)
     facts, usual = scope.facts.read(), PAPER_FORMS
     if (taught := usual_form(facts)) != usual[0]:
         usual = taught, next((name for name in default_forms(facts) if name != taught), usual[1])
-    return known.setdefault(key, found) if found else known.get(key, usual)
+    good, bad = st.session_state.setdefault(key, found) if found else st.session_state.get(key, usual)
+    return good, bad
+
+
+def source(scope: Scope) -> str:
+    """Tells one file of facts from another in a key. Keys go into links, so it is no path."""
+    return Path(scope.facts.file).parent.name
 
 
 def position(key: str, width: Any, *, every: bool = False) -> Any:
     names = POSITIONS | ({"all": "Every token"} if every else {}) | {"index": "Token no."}
     if (picked := choice("At", names, key, glossary.POSITION, width)) != "index":
         return picked
-    return st.number_input("Token", value=-2, key=f"{key}.index", help=glossary.INDEX, width=width, **KEPT)
+    return st.number_input("Token", value=-2, help=glossary.INDEX, width=width, **kept(f"{key}.index"))
 
 
 def forms(
     label: str, key: str, default: Sequence[str], facts: Facts, placeholder: str | None = None
 ) -> list[str]:
-    names = _form_names(facts, st.session_state.get(key, ()))
+    names = _form_names(facts, st.session_state.get(linked(key), ()))
     picked = st.multiselect(
         label,
         names,
         default,
-        key=key,
         help=glossary.FORM,
         accept_new_options=True,
         select_all=False,
         placeholder=placeholder,
         wrap=True,
-        **KEPT,
+        **kept(key),
     )
     return list(picked)
 
@@ -123,7 +129,7 @@ def layer(key: str, layers: Sequence[int], default: int) -> int:
 
 def slider(label: str, key: str, default: Any, low: Any, high: Any, step: Any, help: str) -> Any:
     """The value lives under `key`, where a click on a chart may put it too."""
-    value = st.session_state.get(key, default)
+    value = st.session_state.get(linked(key), default)
     st.session_state[widget := f"{key}.slider"] = value if low <= value <= high else default
 
     def moved() -> None:
@@ -134,7 +140,8 @@ def slider(label: str, key: str, default: Any, low: Any, high: Any, step: Any, h
 
 def clicked(key: str, possible: Iterable[T], default: T) -> T:
     """What the user chose under `key`, by a control or on a chart, as long as it is possible."""
-    return next((one for one in possible if one == st.session_state.get(key)), default)
+    chosen = st.session_state.get(linked(key, as_spot))
+    return next((one for one in possible if one == chosen), default)
 
 
 def require(chosen: Sequence[T], what: str) -> Sequence[T]:

@@ -1,10 +1,13 @@
 """A repair's before-and-after table, with its figure."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, text
+from app.ui import cards, sharing, text
+from app.views import View
 from interp import exam
 from interp.figures.diagnosis import repair_forms
 from interp.figures.style import percent
@@ -12,13 +15,23 @@ from interp.figures.style import percent
 _RUNS = ("before", "control", "repaired")
 
 
-def show(table: pd.DataFrame, header: DeltaGenerator) -> None:
-    cards.download(header, table, "repair")
+def show(table: pd.DataFrame, header: DeltaGenerator, views: Sequence[View] = ()) -> None:
+    figure = repair_forms(table) if table.attrs["summary"] else None
+    sharing.offer(
+        header,
+        "repair",
+        table,
+        figure,
+        views,
+        "repair_forms(frame)" * bool(figure),
+        title="Before and after the repair",
+    )
     left, right = st.columns(2)
-    if summary := table.attrs["summary"]:
+    if figure:
+        summary = table.attrs["summary"]
         with left:
             st.markdown(f"**{text.plain(summary[0])}** {text.plain(summary[1])}")
-            cards.chart(repair_forms(table), "repair-forms", 30 * int(table["low"].count()) + 30)
+            cards.chart(figure, "repair-forms", 30 * int(table["low"].count()) + 30)
     totals = table[table["measure"].isin([exam.MEAN, exam.WON_BACK]) | (table["group"] == exam.HARM)]
     rows = []
     for row in totals.to_dict("records"):

@@ -1,16 +1,18 @@
 """What surrounds every page: the navigation, the sidebar and the style."""
 
+import operator
 from collections.abc import Callable
 
 import streamlit as st
 
 from app import loaded
-from app.ui import cards, model_picker, sidebar, text
+from app.ui import cards, linking, model_picker, sharing, sidebar, text, tour
 from app.ui.screens import (
     biographies,
     data,
     diagnose,
     directions,
+    findings,
     patch,
     probes,
     retrieval,
@@ -29,6 +31,7 @@ ANALYSES: dict[str, tuple[Callable[[Scope], None], str]] = {
     "Biographies": (biographies.show, ":material/menu_book:"),
     "Diagnose": (diagnose.show, ":material/stethoscope:"),
 }
+_OWNERS = {"Findings": ":material/keep:", "Train": ":material/model_training:", "Data": ":material/database:"}
 
 
 def run() -> None:
@@ -38,21 +41,39 @@ def run() -> None:
     st.html(assets / "style.css")
     icons = {title: icon for title, (_, icon) in ANALYSES.items()}
     if not Workspace.current().read_only:
-        icons |= {"Train": ":material/model_training:", "Data": ":material/database:"}
+        icons |= _OWNERS
+    bodies: list[Callable[[], None]] = []
     pages = {
         title: st.Page(
-            lambda: body(), title=title, icon=icon, url_path=title.lower(), default=title == "Retrieval"
+            lambda: bodies[0](), title=title, icon=icon, url_path=title.lower(), default=title == "Retrieval"
         )
         for title, icon in icons.items()
     }
     page = st.navigation(list(pages.values()), position="top")
-    if wanted := st.session_state.pop(model_picker.WANTED_PAGE, None):
+    if (wanted := st.session_state.pop(linking.WANTED_PAGE, None)) in pages:
         st.switch_page(pages[wanted])
     st.set_page_config(page_title=f"{page.title} · recallscope")
-    with cards.guard("page"):
-        body = prepare(page.title)
+
+    def within_page(body: Callable[[], None]) -> None:
+        bodies.append(body)
         page.run()
+
+    show(page.title, within_page)
     loaded.warm_up()
+
+
+def show(title: str, run_body: Callable[[Callable[[], None]], None] = operator.call) -> None:
+    linking.begin(title)
+    st.session_state.pop(sharing.SHOWN, None)
+    notice = st.empty()
+    with cards.guard("page"):
+        body = _prepare(title)
+        if linking.stops():
+            return
+        tour.show(title)
+        run_body(body)
+    linking.finish(notice)
+    sharing.open_wanted()
 
 
 def _data() -> Callable[[], None]:
@@ -63,10 +84,12 @@ def _data() -> Callable[[], None]:
     return lambda: data.show(scope)
 
 
-def prepare(title: str) -> Callable[[], None]:
+def _prepare(title: str) -> Callable[[], None]:
     """Draws the sidebar, and returns the page's body. A control inside a page would be new on each."""
     if title == "Train":
         return train.show
+    if title == "Findings":
+        return findings.show
     if title == "Data":
         return _data()
     scope = sidebar.scope()

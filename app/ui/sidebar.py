@@ -1,15 +1,22 @@
 """What follows the user from page to page: the model, the facts and the stack of interventions."""
 
+import os
 from typing import Literal
 
 import streamlit as st
 
 from app import shelf
 from app.ui import fact_picker, glossary, model_picker, pickers, stack
+from app.ui.linking import kept
 from app.views import Scope
 from interp.forms import Chat
 from interp.scoring import Match
+from interp.workspace import READ_ONLY_VARIABLE, Workspace
 
+_VISITOR = (
+    "You are a visitor. To be the owner, open the link with the token that `recallscope serve` printed."
+)
+_READ_ONLY = "You are a visitor, as everybody is here. To be an owner, run `recallscope serve` yourself."
 _PRECISIONS = {name: name for name in ("float32", "bfloat16", "float16", "float64")}
 _RULES: dict[Match, str] = {"auto": "usual", "word": "word", "prefix": "prefix", "contains": "contains"}
 _BACKENDS: dict[Literal["transformer-lens", "nnsight"], str] = {
@@ -21,6 +28,8 @@ _BACKENDS: dict[Literal["transformer-lens", "nnsight"], str] = {
 def scope() -> Scope:
     """A model or facts that cannot be had raise an InputError, after the control that mends it."""
     with st.sidebar:
+        if Workspace.current().read_only:
+            st.caption(_READ_ONLY if os.environ.get(READ_ONLY_VARIABLE) else _VISITOR)
         model, tested = model_picker.pick()
         left, right = st.columns(2, gap="xsmall")
         with left:
@@ -45,7 +54,7 @@ def scope() -> Scope:
 
 
 def _chat() -> Chat | None:
-    if not st.toggle("Put every form into the chat template", key="chat", help=glossary.CHAT, **pickers.KEPT):
+    if not st.toggle("Put every form into the chat template", help=glossary.CHAT, **kept("chat")):
         return None
-    system = st.text_area("System prompt", key="chat.system", height=68, **pickers.KEPT)
-    return Chat(system or "", st.text_input("Start of the reply", key="chat.reply", **pickers.KEPT) or "")
+    system = st.text_area("System prompt", height=68, **kept("chat.system"))
+    return Chat(system or "", st.text_input("Start of the reply", **kept("chat.reply")) or "")

@@ -1,6 +1,6 @@
 """The stack of interventions, which every analysis runs under."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -8,6 +8,7 @@ import streamlit as st
 
 from app import shelf
 from app.ui import cards, glossary, pickers, text, waiting
+from app.ui.linking import follow
 from app.views import Scope
 from interp.directions import Direction
 from interp.errors import InputError
@@ -59,9 +60,40 @@ def push(entry: Entry) -> None:
         _entries().append(entry)
 
 
+def _as_json() -> list[dict[str, Any]] | None:
+    """Those that are switched on. What a direction gives is not said twice."""
+    found: list[dict[str, Any]] = []
+    for entry in (one for one in _entries() if st.session_state.get(f"stack.{one.key}", True)):
+        own = entry.intervention
+        if entry.direction:
+            along: dict[str, Any] = {
+                "operation": own.operation,
+                "strength": entry.strength,
+                "position": own.position,
+            }
+            found.append({"direction": asdict(entry.direction), **along})
+        else:
+            found.append({"intervention": own.model_dump(exclude_defaults=True), "name": entry.name})
+    return found or None
+
+
+def _from_json(records: list[dict[str, Any]] | None) -> None:
+    """What the user had before stays, switched off."""
+    wanted = [
+        Entry.along(Direction(**one["direction"]), one["operation"], one["strength"], one["position"])
+        if "direction" in one
+        else Entry(Intervention(**one["intervention"]), name=str(one["name"]))
+        for one in records or ()
+    ]
+    _entries()[:] = [entry for entry in _entries() if entry not in wanted]
+    st.session_state.update({f"stack.{entry.key}": False for entry in _entries()})
+    _entries().extend(wanted)
+
+
 def edit(scope: Scope) -> tuple[Intervention, ...]:
     """Draws the stack, and returns those of its interventions that are switched on."""
     st.markdown("Interventions", help="Applied in this order, in every analysis on every page.")
+    follow("stack", _as_json, _from_json)
     active = []
     for entry in _entries():
         with st.container(horizontal=True, wrap=False, gap="xxsmall"):

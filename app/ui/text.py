@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from html import escape
+from html import escape, unescape
 from typing import Any
 
 import pandas as pd
@@ -10,6 +10,8 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from interp.figures.style import percent, visible
+
+HEADLINE = "headline"  # the key of the page's sentence, as text
 
 
 class Html(str):
@@ -23,6 +25,10 @@ def plain(text: object) -> str:
 
 def markup(*parts: object) -> Html:
     return Html("".join(part if isinstance(part, Html) else escape(str(part)) for part in parts))
+
+
+def bare(markup: Html) -> str:
+    return unescape(re.sub("<[^>]*>", "", markup))
 
 
 def name(text: object, kind: str = "name") -> Html:
@@ -39,6 +45,7 @@ def tokens(pieces: Iterable[str], kind: str = "") -> Html:
 
 def headline(place: DeltaGenerator, *parts: object, aside: str = "") -> None:
     """A page's one sentence, with a line below it on the method or the control."""
+    st.session_state[HEADLINE] = bare(markup(*parts))
     place.html(f'<p class="headline">{markup(*parts)}</p><p class="aside">{escape(aside)}</p>')
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import streamlit as st
 
 import interp
-from app import results
+from app import limits, results
 from app.ui import text
 from app.views import Scope, View
 
@@ -60,8 +60,8 @@ def many(views: Sequence[View], what: str) -> list[pd.DataFrame]:
                 for scope in {views[index].scope.model: views[index].scope for index in missing}.values():
                     model(scope)
             bar = _Bar(place, name, what, len(missing))
-            for bar.finished, index in enumerate(missing):
-                with interp.progress(bar.update):
+            with limits.bounded([views[index] for index in missing]), interp.progress(bar.update):
+                for bar.finished, index in enumerate(missing):
                     frames[index] = results.result(views[index])
         finally:
             place.empty()

@@ -2,7 +2,7 @@
 
 from interp.figures.biographies import by_attribute, probe_map
 from interp.figures.conditions import by_condition
-from interp.figures.diagnosis import trace_map
+from interp.figures.diagnosis import repair_forms, trace_map, verdict_forms
 from interp.figures.lines import by_layer, lens, next_tokens, spread
 from interp.figures.maps import attention_map, by_form, cka_map, cosine_map, patch_map, steering_map
 from interp.figures.points import by_suffix, state_points
@@ -21,9 +21,11 @@ __all__ = [
     "next_tokens",
     "patch_map",
     "probe_map",
+    "repair_forms",
     "spread",
     "state_points",
     "steering_map",
     "trace_map",
     "training_curves",
+    "verdict_forms",
 ]

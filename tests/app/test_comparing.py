@@ -9,7 +9,7 @@ import interp
 from app.ui import stack
 from app.views import FactSet
 from interp.figures.style import percent
-from tests.app.test_pages import errors, headline, open_page, ran
+from tests.app.pages import errors, headline, open_page, ran
 
 FEW = {"facts.most": 8}
 ALONE = FEW | {"beside.demo/statements": []}

@@ -10,7 +10,7 @@ import interp
 from app import loaded, shelf
 from interp import added, exam
 from interp.checkpoints import find
-from tests.app.test_pages import errors, headline, open_page, press, ran
+from tests.app.pages import errors, headline, open_page, press, ran
 from tests.training import rig
 from training import control
 from training.runs import all_runs

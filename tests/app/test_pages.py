@@ -1,54 +1,20 @@
 """The pages, run without a browser: their sentences, their controls and their messages."""
 
 import csv
-import html
 import io
 import re
 
 import pandas as pd
 import pytest
-from streamlit.testing.v1 import AppTest
 
 import interp
 from app import shelf
-from app.ui import cards, shell, stack, text
+from app.csv_text import to_csv
+from app.ui import shell, stack, text
 from app.views import FactSet
 from interp.figures.style import percent
 from interp.workspace import shipped
-
-SCRIPT = """
-import streamlit as st
-from app.ui import cards, shell
-with cards.guard("page"):
-    shell.prepare(st.session_state["page"])()
-"""
-
-
-def open_page(name, **state):
-    app = AppTest.from_string(SCRIPT, default_timeout=120)
-    for key, value in ({"page": name, "facts.most": 40} | state).items():
-        app.session_state[key] = value
-    return ran(app)
-
-
-def ran(app):
-    app = app.run()
-    assert not app.exception, app.exception[0].stack_trace
-    return app
-
-
-def headline(app):
-    bodies = "".join(element.proto.body for element in app.get("html"))
-    return html.unescape(re.sub("<.*?>", "", re.search('<p class="headline">(.*?)</p>', bodies)[1]))
-
-
-def errors(app):
-    return [re.sub(r"\\(.)", r"\1", error.value) for error in app.error]
-
-
-def press(app, label):
-    next(button for button in app.button if button.label == label).click()
-    return ran(app)
+from tests.app.pages import errors, headline, open_page, press, ran
 
 
 @pytest.fixture
@@ -150,7 +116,7 @@ def test_markup_in_a_fact_stays_text():
 def test_a_download_keeps_numbers_and_defuses_formulas():
     frame = pd.DataFrame({"output": ["=1+1", " @x", "Paris"], "margin": [-1.5, 2.0, None]})
     frame.attrs = {"model": "m", "dtype": "float32"}
-    assert list(csv.reader(io.StringIO(cards.to_csv(frame)))) == [
+    assert list(csv.reader(io.StringIO(to_csv(frame)))) == [
         ["output", "margin", "model", "dtype"],
         ["'=1+1", "-1.5", "m", "float32"],
         ["' @x", "2.0", "m", "float32"],

@@ -7,7 +7,7 @@ from app import results
 from app.ui.screens.directions import restoring
 from app.views import FactSet, Scope, as_intervention
 from interp.figures.style import percent
-from tests.app.test_pages import errors, headline, open_page, press
+from tests.app.pages import errors, headline, open_page, press
 
 FACTS = FactSet(model="demo/statements", most=40)
 SCOPE = Scope(model="demo/statements", facts=FACTS)

@@ -9,7 +9,7 @@ import pytest
 import interp
 from app import beside_paper, studies
 from interp.checkpoints import find
-from tests.app.test_pages import errors, headline, open_page, ran
+from tests.app.pages import errors, headline, open_page, ran
 from training.placement import Placement
 from training.reading import read_recipe
 from training.runs import Run

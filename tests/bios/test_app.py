@@ -11,7 +11,7 @@ from app import biographies
 from interp import probe_results, probe_settings
 from interp.figures.style import percent
 from tests.app.conftest import command  # noqa: F401 (a fixture)
-from tests.app.test_pages import errors, headline, open_page, press, ran
+from tests.app.pages import errors, headline, open_page, press, ran
 from tests.training import rig
 from training import control
 from training.bios.augmentations import augmentation

@@ -6,10 +6,9 @@ import interp
 from app import biographies
 from interp import probe_results
 from interp.checkpoints import find
-from interp.fact_set import sample
 from interp.workspace import shipped
 from tests.app.conftest import command  # noqa: F401 (a fixture)
-from tests.app.test_pages import errors, headline, open_page
+from tests.app.pages import errors, headline, open_page
 from training.reading import read_recipe
 
 LIMITS = {
@@ -26,7 +25,7 @@ def test_both_recite_and_only_the_varied_one_answers(name):
     saved = model.checkpoint.saved_evaluation().query("form == @form").set_index(["subject", "relation"])
     assert low <= saved["hit"].mean() <= high and len(saved) == 3000
     assert {fact.split for fact in model.facts} == {"test"} and len(model.checkpoint.world) == 6000
-    live = interp.evaluate(model, sample(model.facts, 100), [form], each=True).set_index(
+    live = interp.evaluate(model, model.facts.sample(100), [form], each=True).set_index(
         ["subject", "relation"]
     )
     assert live["hit"].tolist() == saved.loc[live.index, "hit"].tolist()

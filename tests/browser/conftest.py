@@ -29,7 +29,8 @@ class Server:
 
     def start(self, *options):
         command = [PROGRAM, "serve", "--no-browser", "--port", str(self.port), *options]
-        self.process = subprocess.Popen(command, cwd=self.folder)
+        self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True)
+        self.token = self.process.stdout.readline().strip().partition("?token=")[2]
         deadline = time.monotonic() + PATIENCE / 1000
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as knock:
@@ -50,7 +51,10 @@ class Workbench:
         self.headline = page.locator(".headline")
 
     def open(self, path=""):
-        self.page.goto(f"{self.server.address}/{path}")
+        """As the owner, unless the server has none."""
+        self.page.goto(
+            f"{self.server.address}/{path}" + f"?token={self.server.token}" * bool(self.server.token)
+        )
         expect(self.headline).to_be_visible()
         self.settle()
 

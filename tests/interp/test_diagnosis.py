@@ -7,7 +7,6 @@ import pytest
 
 import interp
 from interp import Fact, InputError, exam, fairness, wordings
-from interp.fact_set import sample
 from interp.forms import as_form
 from interp.strangers import strangers
 from tests.interp.reference import Plain
@@ -20,7 +19,7 @@ def demo():
 
 @pytest.fixture(scope="module")
 def repaired(demo):
-    return interp.repair(demo, sample(demo.facts, 60))
+    return interp.repair(demo, demo.facts.sample(60))
 
 
 def test_verdicts_follow_the_forms_hits(demo):
@@ -108,7 +107,7 @@ def test_a_direction_wins_back_forms_that_it_never_used(demo, repaired):
         rows.loc[(exam.WON, exam.WON_BACK), "repaired"] > rows.loc[(exam.WON, exam.WON_BACK), "control"] + 0.3
     )
     assert {exam.TAUGHT, exam.TEXT, exam.STRANGERS} == set(rows.loc[exam.HARM].index)
-    direction, facts = interp.Direction(**repaired.attrs["direction"]), sample(demo.facts, 60)
+    direction, facts = interp.Direction(**repaired.attrs["direction"]), demo.facts.sample(60)
     assert set(direction.subjects) == {fact.subject for fact in facts.selection}
     assert not set(direction.away.split(", ")) & set(repaired["measure"])
     scored = interp.evaluate(demo, facts.evaluation, ["possessive"], interventions=[direction.add()])

@@ -13,7 +13,6 @@ from interp import wordings
 from interp.assessment import set_exam, sit
 from interp.checkpoints import FACTS, Checkpoint, find
 from interp.exam import Exam
-from interp.fact_set import sample
 from interp.facts import read_kept
 from interp.forms import Form
 from interp.pretrained import read_network, read_tokenizer
@@ -59,7 +58,7 @@ class TuneLesson:
         self.forms: list[Form] = [teaching.taught, *others]
         self.hooks = self if self.stage.shift else None
         if self.stage.shift:
-            fitted = sample(self.facts.halves(recipe.seed)[0], _MOST_FOR_OFFSETS)
+            fitted = self.facts.halves(recipe.seed)[0].sample(_MOST_FOR_OFFSETS)
             model = interp.load(self.start, device=device)
             self.offsets = shift.offsets(
                 model, fitted, teaching.varied, teaching.taught, self.stage.shift
@@ -80,7 +79,7 @@ class TuneLesson:
         return networks.with_lora(network, self.stage.lora, self.seed) if self.stage.lora else network
 
     def measure(self, network: Any) -> tuple[list[tuple[str, str, float]], bool]:
-        watched = sample(self.facts, 50)
+        watched = self.facts.sample(50)
         tokenizer = Tokenizer(self.tokenizer)
         return [
             ("first_token", f.name, first_token(network, tokenizer, watched, f, masked=False))

@@ -6,7 +6,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app import biographies
 from app.biographies import EVERY_ATTRIBUTE, Pair
-from app.ui import cards, glossary, model_picker, pickers, text
+from app.ui import cards, glossary, model_picker, pickers, sharing, text
 from app.views import Scope
 from interp.figures.biographies import attribute_map, recited_and_asked
 from interp.figures.style import model_label, percent
@@ -31,11 +31,13 @@ def show(scope: Scope) -> None:
     _headline(top, overall)
     left, right = st.columns(2)
     with left, cards.card("recited", "Recited, and asked", glossary.RECITED) as header:
-        cards.download(header, frame, "biographies")
-        cards.chart(recited_and_asked(overall), "recited-bars", height)
+        sharing.offer(header, "biographies", frame, figure := recited_and_asked(overall))
+        cards.chart(figure, "recited-bars", height)
         st.caption("Recitation is measured before the questions are taught. An adapter can spoil it.")
-    with right, cards.card("attributes", "Questions, by attribute"):
-        cards.chart(attribute_map(frame[frame["form"] == "question"]), "attribute-map", height + 38)
+    with right, cards.card("attributes", "Questions, by attribute", glossary.RECITED) as header:
+        figure = attribute_map(asked := frame[frame["form"] == "question"])
+        sharing.offer(header, "questions", asked, figure, csv=False)
+        cards.chart(figure, "attribute-map", height + 38)
     with cards.card("person", "One person", glossary.AUGMENTATION):
         _person({pair.asked.name: pair for pair in chosen})
 

@@ -6,11 +6,14 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app import shelf
-from app.ui import cards, glossary, text, waiting
+from app.ui import cards, glossary, model_picker, text, waiting
 from app.views import Scope
-from interp import added
+from interp import added, shared
+from interp.checkpoints import shipped_models
 from interp.errors import size
 from interp.memory import BYTES, free_bytes, parameters
+
+_SHARING = "Any browser that reaches this server can then explore the model, and the facts that came with it."
 
 
 def show(scope: Scope, top: DeltaGenerator) -> None:
@@ -34,6 +37,8 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
                     )
         if not added.files():
             st.caption("None yet. Those that you train here are listed without being added.")
+    with right, cards.card("shared", "Shared with visitors", _SHARING):
+        _sharing()
     model = waiting.model(scope)
     count = parameters(model.checkpoint.weights)
     text.headline(
@@ -42,6 +47,27 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
         f" has {count / 1e6:,.1f} million parameters in {model.layers} layers of width {model.width}.",
         aside=f"It takes {size(count * BYTES[scope.dtype])} on {model.device}, hooked by "
         f"{model.backend.name}. This machine has {size(free_bytes())} free.",
+    )
+
+
+def _sharing() -> None:
+    state, now = st.session_state, list(shared.models())
+    offered = [name for name in model_picker.names() if name not in {one.name for one in shipped_models()}]
+
+    def changed() -> None:
+        with cards.guard("data.sharing"):
+            for name in set(now) ^ set(state["data.shared"]):
+                (shared.remove if name in now else shelf.share)(name)
+
+    state["data.shared"] = now
+    st.multiselect(
+        "Shared models",
+        list(dict.fromkeys([*offered, *now])),
+        key="data.shared",
+        on_change=changed,
+        placeholder="None: visitors have only the shipped models",
+        label_visibility="collapsed",
+        select_all=False,
     )
 
 

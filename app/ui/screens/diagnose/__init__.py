@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from app import diagnosing, shelf
-from app.ui import cards, glossary, model_picker, pickers, text, uploading, waiting
+from app.ui import cards, glossary, model_picker, pickers, sharing, text, uploading, waiting
 from app.ui.screens.diagnose import repair
 from app.views import Scope
 from interp.figures.diagnosis import verdict_forms
@@ -19,8 +19,9 @@ def show(scope: Scope) -> None:
     if scope.interventions:
         st.caption("A diagnosis looks at the model as it is, without these interventions.")
     scope, taught, forms = _request(scope)
-    frame = waiting.result(scope.view("diagnose", taught=taught, forms=forms or None), "Diagnosing")
+    frame = waiting.result(view := scope.view("diagnose", taught=taught, forms=forms or None), "Diagnosing")
     first, *rest = frame.attrs["summary"]
+    st.session_state[text.HEADLINE] = " ".join(frame.attrs["summary"])
     top.html(
         text.markup(
             text.Html('<p class="headline">'),
@@ -34,12 +35,14 @@ def show(scope: Scope) -> None:
     height = min(max(30 * len(by_form) + 70, 300), 620)
     left, right = st.columns([5, 6])
     with left, cards.card("forms", "By form", glossary.FAIR) as header:
-        cards.download(header, by_form, "diagnosis-forms")
-        cards.chart(verdict_forms(by_form), "verdict-forms", height)
+        figure, call = verdict_forms(by_form), "verdict_forms(pd.DataFrame(frame.attrs['forms']))"
+        sharing.offer(header, "diagnosis-forms", by_form, figure, [view], call)
+        cards.chart(figure, "verdict-forms", height)
         for note in (*scope.facts.notes, *frame.attrs["notes"]):
             cards.note(note)
     with right, cards.card("verdicts", "By fact", glossary.VERDICT) as header:
-        _facts(frame, height, header)
+        sharing.offer(header, "diagnosis", frame.assign(missed=frame["missed"].str.join("; ")), views=[view])
+        _facts(frame, height)
     if frame.attrs["evidence"]:
         with cards.card("evidence", "The evidence on the cause", glossary.CAUSE) as header:
             _evidence(frame, header)
@@ -66,10 +69,9 @@ def _request(scope: Scope) -> tuple[Scope, str, list[str]]:
     return scope.but(base=base or scope.base), taught, forms
 
 
-def _facts(frame: pd.DataFrame, height: int, header: st.delta_generator.DeltaGenerator) -> None:
+def _facts(frame: pd.DataFrame, height: int) -> None:
     counts = frame["verdict"].value_counts()
     names = {"": f"all {len(frame):,}"} | {v: f"{counts[v]:,} {v}" for v in _VERDICTS if v in counts}
-    cards.download(header, frame.assign(missed=frame["missed"].str.join("; ")), "diagnosis")
     shown = pickers.switch("Show", names, "diagnose.shown", bare=True)
     rows = frame[frame["verdict"] == shown] if shown else frame
     rows = rows.drop(columns=["cause", *["relation"] * (frame["relation"].nunique() == 1)])

@@ -6,7 +6,8 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, model_picker, pickers, stack, text, waiting
+from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, stack, text, waiting
+from app.ui.linking import kept
 from app.views import Scope, View, as_direction, as_intervention
 from interp import published
 from interp.conditions import AWAY, CONDITION_NAMES, MAP_RANKS, TOLERANCE, TOWARD
@@ -14,10 +15,7 @@ from interp.figures.conditions import by_condition
 from interp.figures.style import percent
 
 _HEIGHT = 470
-_HELP = (
-    "All act on the last token at one layer, and all vectors have the restoring vector's norm. Layer and "
-    "strength are chosen on other facts than those scored. Bars are 95% intervals. Click a point for more."
-)
+_HELP = f"{glossary.RESTORE} Bars are 95% intervals. Click a point for more."
 _ABOUT = {
     "restoring-vector": "r is the mean state in the form that works, less that in the form that is asked.",
     "random": "A random direction, at r's norm, layer and strength.",
@@ -46,11 +44,13 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     left, right = st.columns(2)
     with left, cards.card("conditions", f"Accuracy by condition at layer {row['layer']}", _HELP) as header:
         about = "What Jang, Kim and Lee (2026) report for their own, larger models."
-        overlay = header.toggle("Published", key="restore.published", help=about, **pickers.KEPT)
-        cards.download(header, frame, "restoration")
+        overlay = header.toggle("Published", help=about, **kept("restore.published"))
         marks = published.values(experiment="direction") if overlay else None
         marked = str(spots.index(spot)), row["accuracy"]
-        clicking.points(by_condition(frame, marks), "restore-points", _HEIGHT, marked, choose)
+        sharing.offer(
+            header, "restoration", frame, figure := by_condition(frame, marks), [view], "by_condition(frame)"
+        )
+        clicking.points(figure, "restore-points", _HEIGHT, marked, choose)
         _warnings(frame, view.arguments["source_form"])
         cards.notes(frame)
     with right, cards.card("restored", f"Asked as {row['form']}", glossary.HIT) as header:
@@ -80,11 +80,10 @@ def _request(scope: Scope, controls: DeltaGenerator) -> View:
             layers = st.multiselect(
                 "Layers to choose from",
                 range(1, waiting.model(scope).layers),
-                key="restore.layers",
                 help=f"{glossary.LAYER} By default the paper's, scaled to this model's depth.",
                 placeholder="the paper’s",
                 select_all=False,
-                **pickers.KEPT,
+                **kept("restore.layers"),
             )
     return scope.view(
         "restore",
@@ -150,7 +149,7 @@ def _answers(view: View, row: "pd.Series[Any]", header: Any) -> None:
     cell = view.given(conditions=[row["condition"]], layers=[int(row["layer"])], each=True, **strength)
     each = waiting.result(cell, "Restoring")
     own = each[each["form"] == row["form"]]
-    cards.download(header, own, "restored-answers")
+    sharing.offer(header, "restored-answers", each, views=[cell])
     columns = ["subject", "answer", "baseline_output", "output", "hit"] + ["draw"] * bool(own["draw"].any())
     cards.rows(own, columns, _HEIGHT - 112, baseline_output="before", output="after")
 

@@ -7,7 +7,8 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, direction_shelf, glossary, pickers, stack, text, waiting
+from app.ui import cards, clicking, direction_shelf, glossary, pickers, sharing, stack, text, waiting
+from app.ui.linking import kept, linked
 from app.views import Scope, View, as_direction
 from interp import figures
 from interp.figures.style import percent
@@ -34,20 +35,26 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     layers = frame["layer"].tolist()
     usual = view.saved.layer if view.saved and view.saved.layer in layers else int(best["layer"])
     layer = pickers.clicked("steer.layer", layers, usual)
-    strength = st.session_state.get("steer.strength", float(best["strength"])) if adding else 0.0
+    strength = (
+        st.session_state.get(linked("steer.strength", float), float(best["strength"])) if adding else 0.0
+    )
     left, right = st.columns([5, 6])
     with (
         left,
         cards.card("sweep", "Accuracy by layer" + " and strength" * adding, glossary.DIRECTION) as header,
     ):
+        figure, random = figures.steering_map(frame), figures.steering_map(frame, "random")
         cards.download(header, frame, "steering")
         contrast, control = st.columns(2, gap="xsmall")
         with contrast:
-            st.caption("This direction")
-            clicking.cells(figures.steering_map(frame), "steer-map", _HEIGHT, (strength, layer), _choose)
+            sharing.captioned("This direction", "steering", frame, figure, [view], "steering_map(frame)")
+            clicking.cells(figure, "steer-map", _HEIGHT, (strength, layer), _choose)
         with control:
-            st.caption("A random one", help=glossary.RANDOM)
-            cards.chart(figures.steering_map(frame, "random"), "steer-control", _HEIGHT)
+            call = "steering_map(frame, 'random')"
+            sharing.captioned(
+                "A random one", "steering-control", frame, random, [view], call, glossary.RANDOM
+            )
+            cards.chart(random, "steer-control", _HEIGHT)
         cards.notes(frame)
     title = f"Adding {strength:g} × the direction" if adding else "Projecting the direction out"
     with right, cards.card("steered", f"{title} at layer {layer}", glossary.HIT) as header:
@@ -86,9 +93,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> View:
         for side, (label, example), column in zip(
             ("toward", "away"), _EXAMPLES.items(), st.columns(2), strict=True
         ):
-            typed = column.text_area(
-                f"{label}, a prompt to a line", example, key=f"steer.{side}.prompts", **pickers.KEPT
-            )
+            typed = column.text_area(f"{label}, a prompt to a line", example, **kept(f"steer.{side}.prompts"))
             sides[side] = [line for line in (typed or "").splitlines() if line.strip()]
     return scope.view(
         "steer", form=form, operation=operation, position=position, strengths=_STRENGTHS[span], **sides
@@ -118,7 +123,7 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
 
 def _answers(view: View, header: Any) -> None:
     each = waiting.result(view, "Steering")
-    cards.download(header, each, "steered-answers")
+    sharing.offer(header, "steered-answers", each, views=[view])
     own, control = (each[each["direction"] == name] for name in ("contrast", "random"))
     hits = {"unsteered": own["baseline"], "steered": own["hit"], "random": control["hit"]}
     scores = [accuracy(column.tolist()) for column in hits.values()]
@@ -153,10 +158,9 @@ def _any_prompt(view: View, layer: int, strength: float) -> None:
         typed = box.text_area(
             "Prompt",
             placeholder=example,
-            key="steer.prompt",
             height=68,
             label_visibility="collapsed",
-            **pickers.KEPT,
+            **kept("steer.prompt"),
         )
         plain = stack.for_free_prompts(scope, asked["form"])
         steered = plain.but(interventions=(*plain.interventions, entry.intervention))

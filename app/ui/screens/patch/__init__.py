@@ -3,6 +3,7 @@
 import streamlit as st
 
 from app.ui import pickers
+from app.ui.linking import linked
 from app.ui.screens.patch import over_facts, over_pairs, tracing
 from app.views import Scope
 
@@ -13,7 +14,7 @@ def show(scope: Scope) -> None:
     top, controls = st.empty(), pickers.row()
     # A model that came with no facts opens on the field's usual study.
     st.session_state.setdefault(
-        key := f"patch.study.{bool(scope.facts.file)}", "pairs" if scope.facts.file else "facts"
+        key := linked(f"patch.study.{bool(scope.facts.file)}"), "pairs" if scope.facts.file else "facts"
     )
     with controls:
         study = pickers.switch("Study", _STUDIES, key)

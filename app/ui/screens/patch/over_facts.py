@@ -6,7 +6,9 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiting
+from app.highlights import strongest_patch
+from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, text, waiting
+from app.ui.linking import kept
 from app.views import Scope, View
 from interp import figures, published
 from interp.figures.style import percent
@@ -29,7 +31,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     # A source at a time, so that adding one leaves the others as they are.
     frames = waiting.many([view.given(sources=[source]) for source in sources], "Patching")
     frame = pd.concat(frames, ignore_index=True)
-    best = _strongest(frame)
+    best = strongest_patch(frame)
     _headline(top, view, frame, best)
     source = pickers.clicked("patch.source", sources, str(best["source"]))
     layer = pickers.clicked("patch.layer", frame["layer"].tolist(), int(best["layer"]))
@@ -37,11 +39,9 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     with left, cards.card("by-layer", "Accuracy with one state replaced", glossary.PATCH) as header:
         frame.attrs = frames[0].attrs
         paper, about = _published(view, sources, int(frame["layer"].max())), glossary.PUBLISHED_PATCH
-        wanted = header.toggle(
-            "Published", key="patch.published", help=about, disabled=paper.empty, **pickers.KEPT
-        )
-        cards.download(header, frame, "patch")
+        wanted = header.toggle("Published", help=about, disabled=paper.empty, **kept("patch.published"))
         figure = figures.by_layer(frame, published=paper if wanted else None)
+        sharing.offer(header, "patch", frame, figure, [view.given(sources=sources)], "by_layer(frame)")
         clicking.points(figure, "patch-curves", _HEIGHT, (source, layer), _choose)
         cards.notes(*frames, *([paper] if wanted else []))
     with right, cards.card("patched", f"Layer {layer}, with {_STATES[source]}", glossary.HIT) as header:
@@ -56,8 +56,8 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
                 width=160,
             )
             pickers.layer("patch.layer", frame["layer"].tolist(), layer)
-        each = waiting.result(view.given(sources=[source], layers=[layer], each=True), "Patching")
-        cards.download(header, each, "patched-answers")
+        each = waiting.result(cell := view.given(sources=[source], layers=[layer], each=True), "Patching")
+        sharing.offer(header, "patched-answers", each, views=[cell])
         columns = ["subject", "answer", "baseline_output", "output", "hit", "source_prompt"]
         names = {"baseline_output": "unpatched", "output": "patched", "source_prompt": "state from"}
         cards.rows(each, columns[: -1 if source == "random" else None], _HEIGHT - 84, **names)
@@ -87,7 +87,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
         head = None
         if component == "head":
             about = "This head of each layer, from 0."
-            head = st.number_input("Head", 0, key="patch.head", help=about, width=110, **pickers.KEPT)
+            head = st.number_input("Head", 0, help=about, width=110, **kept("patch.head"))
         position = pickers.position("patch.at", 130)
         more = st.popover("More", icon=":material/tune:")
     sources = st.pills(
@@ -96,9 +96,8 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
         selection_mode="multi",
         default=list(DEFAULT_SOURCES),
         format_func=SOURCE_NAMES.__getitem__,
-        key="patch.sources",
         help=glossary.SOURCES,
-        **pickers.KEPT,
+        **kept("patch.sources"),
     )
     with more:
         others = _more(scope, sources)
@@ -115,22 +114,21 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
 
 
 def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
-    known = st.toggle("Only facts that the source form gets right", key="patch.known", **pickers.KEPT)
+    known = st.toggle("Only facts that the source form gets right", **kept("patch.known"))
     about = "Another model of the same shape."
     donor = model_picker.donor(scope, "Read the states in", "patch.donor", about, "this model")
     found = {"only_known": known, "source_model": donor}
     if "relation" in sources:
         relation = st.text_input(
-            "The other relation", placeholder="the first other one", key="patch.relation", **pickers.KEPT
+            "The other relation", placeholder="the first other one", **kept("patch.relation")
         )
         found["source_relation"] = (relation or "").strip() or None
     if "prompt" in sources:
         found["source_prompt"] = st.text_input(
             "The given prompt",
             SUBJECT_FREE,
-            key="patch.prompt",
             help="It may hold {subject}.",
-            **pickers.KEPT,
+            **kept("patch.prompt"),
         )
     return found
 
@@ -138,15 +136,6 @@ def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
 def _swap() -> None:
     state = st.session_state
     state["patch.form"], state["patch.from"] = state["patch.from.box"], state["patch.form.box"]
-
-
-def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
-    """The first layer, trivial ones aside, where the first source does about as much as anywhere."""
-    own = frame[frame["source"] == frame["source"].iloc[0]]
-    telling: pd.DataFrame = own[~own["trivial"]] if not own["trivial"].all() else own
-    moved = (telling["accuracy"] - telling["baseline"]).abs()
-    first: int = int((moved >= 0.95 * moved.max()).argmax())
-    return telling.iloc[first]
 
 
 def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:

@@ -6,8 +6,9 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, pickers, stack, text, waiting
-from app.ui.screens.patch import pair_table
+from app.ui import cards, clicking, glossary, pickers, sharing, stack, text, waiting
+from app.ui.linking import kept
+from app.ui.screens.patch import filling, pair_table
 from app.views import Scope, View
 from interp import figures
 from interp.figures.style import percent, visible
@@ -41,15 +42,17 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         pairs, in_hand = pair_table.edit(scope)
     with figure_area, cards.guard("map"):
         shared = {"pairs": pairs, "component": component, "mode": mode}
-        frame = waiting.result(view := scope.view("patch_pairs", by=by, metric=metric, **shared), "Patching")
+        frame = filling.patch_map(view := scope.view("patch_pairs", by=by, metric=metric, **shared), _HEIGHT)
         column = "head" if by == "head" else "position"
         best = _strongest(frame)
         _headline(top, frame, best, view)
         left, right = st.columns(2)
         with left, cards.card("effects", f"Effect of patching one {by}", glossary.EFFECT) as header:
-            cards.download(header, frame, "patch-map")
+            sharing.offer(
+                header, "patch-map", frame, figure := figures.patch_map(frame), [view], "patch_map(frame)"
+            )
             default = int(best[column]), int(best["layer"])
-            place, layer = clicking.cell(figures.patch_map(frame), f"pair-map-{by}", _HEIGHT, default)
+            place, layer = clicking.cell(figure, f"pair-map-{by}", _HEIGHT, default)
             cards.notes(frame)
         cell = frame[(frame[column] == place) & (frame["layer"] == layer)].iloc[0]
         with right, cards.guard("close-up"):
@@ -130,10 +133,10 @@ def _close_up(view: View, cell: "pd.Series[Any]", pairs: int) -> None:
         with options:
             order = dict(reversed(_CLOSE_UPS.items())) if "head" in cell else _CLOSE_UPS
             shown = pickers.switch("Show", order, f"pairs.shown.{'head' in cell}", bare=True)
-        frame = waiting.result(view.given(show=shown), "Patching")
-        cards.download(header, frame, shown)
+        frame = waiting.result(view := view.given(show=shown), "Patching")
         if shown == "lens":
-            cards.chart(figures.lens(frame), "cell-lens", _HEIGHT - 180)
+            sharing.offer(header, shown, frame, figure := figures.lens(frame), [view], "lens(frame)")
+            cards.chart(figure, "cell-lens", _HEIGHT - 180)
             return
         with options:
             run = pickers.switch("Run", _RUNS, "pairs.run", bare=True)
@@ -141,7 +144,13 @@ def _close_up(view: View, cell: "pd.Series[Any]", pairs: int) -> None:
             head = heads[0]
             if len(heads) > 1:
                 head = st.selectbox(
-                    "Head", heads, format_func="head {}".format, label_visibility="collapsed", width=120
+                    "Head",
+                    heads,
+                    format_func="head {}".format,
+                    label_visibility="collapsed",
+                    width=120,
+                    **kept(f"pairs.head.{heads[0]}"),
                 )
-        pattern = frame[(frame["run"] == run) & (frame["name"] == head)]
-        cards.chart(figures.attention_map(pattern), "cell-attention", _HEIGHT - 130)
+        figure = figures.attention_map(frame.query(query := f"run == {run!r} and name == {head!r}"))
+        sharing.offer(header, shown, frame, figure, [view], f"attention_map(frame.query({query!r}))")
+        cards.chart(figure, "cell-attention", _HEIGHT - 130)

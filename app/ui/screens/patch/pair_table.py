@@ -7,13 +7,14 @@ import pandas as pd
 import streamlit as st
 
 from app.ui import cards, glossary, pickers, text, uploading, waiting
+from app.ui.linking import as_spot, follow
 from app.views import Scope
 from interp.errors import InputError
 from interp.figures.style import visible
 from interp.forms import usual_form
 from interp.pairs import COLUMNS, Pair
 from interp.tables import parse_table, read_table
-from interp.workspace import shipped
+from interp.workspace import Workspace, shipped
 
 _RULES = {"auto": "Shared words", "start": "From the start", "end": "From the end"}
 
@@ -23,10 +24,22 @@ def edit(scope: Scope) -> tuple[list[Pair], int]:
     panel = st.card(
         "Pairs", help="The clean prompt should lead to the answer, and the corrupt one to the foil."
     )
+    follow("pairs.own", lambda: st.session_state.get("pairs.own"), _from_link)
     with panel:
         pairs = _table(scope, panel.header_extras)
         alignments: dict[tuple[str, Pair], Any] = st.session_state.setdefault("pairs.alignments", {})
-        aligned = [replace(pair, alignment=alignments.get((scope.model, pair), "auto")) for pair in pairs]
+        names_of = [(scope.model, pair) for pair in pairs]
+        follow(
+            "pairs.alignments",
+            lambda: [alignments.get(name, "auto") for name in names_of],
+            lambda given: alignments.update(
+                zip(names_of, map(as_spot, given or ["auto"] * len(pairs)), strict=False)
+            ),
+        )
+        aligned = [
+            replace(pair, alignment=alignments.get(name, "auto"))
+            for name, pair in zip(names_of, pairs, strict=True)
+        ]
         controls = pickers.row()
         with controls:
             names = {
@@ -78,8 +91,9 @@ def _table(scope: Scope, header: Any) -> list[Pair]:
     if not edited.equals(base) or own:
         state["pairs.own"] = rows
         header.button("Back to the example", type="tertiary", on_click=_replace, args=[None])
-    with header:
-        _upload()
+    if not Workspace.current().read_only:
+        with header:
+            _upload()
     cards.download(header, pd.DataFrame(rows, columns=list(COLUMNS)), "pairs")
     whole = [
         Pair(*(row[name] for name in COLUMNS)) for row in rows if all(cell.strip() for cell in row.values())
@@ -95,6 +109,10 @@ def _replace(rows: list[dict[str, str]] | None) -> None:
     st.session_state.update(
         {"pairs.own": rows, "pairs.version": st.session_state.get("pairs.version", 0) + 1}
     )
+
+
+def _from_link(rows: list[dict[str, Any]] | None) -> None:
+    _replace([{name: str(row[name]) for name in COLUMNS} for row in rows] if rows else None)
 
 
 def _upload() -> None:

@@ -1,51 +1,56 @@
 """Causal tracing: at which token and layer does a fact come back, once its subject has been noised?"""
 
-from typing import Any
-
 import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, glossary, pickers, text, waiting
+from app.ui import cards, glossary, pickers, sharing, text, waiting
+from app.ui.linking import kept
 from app.views import Scope
 from interp import figures
 from interp.figures.style import percent
 
 _USUAL_FACTS, _HEIGHT = 20, 250
+_CALL = "trace_map(frame)"
 _TITLES = {"residual": "One state of the stream", "mlp": "The MLP", "attention": "Attention"}
 
 
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
-    small: dict[str, Any] = {"width": 110, **pickers.KEPT}
     with controls:
         form = pickers.form("Ask as", "trace.form", pickers.telling_forms(scope)[0], scope.facts.read())
         most = st.number_input(
-            "Facts", 1, value=_USUAL_FACTS, step=10, key="trace.most", help=glossary.SAMPLE, **small
+            "Facts", 1, value=_USUAL_FACTS, step=10, help=glossary.SAMPLE, width=110, **kept("trace.most")
         )
         noise = st.number_input(
-            "Noise", 0.5, value=3.0, step=0.5, key="trace.noise", help=glossary.NOISE, **small
+            "Noise", 0.5, value=3.0, step=0.5, help=glossary.NOISE, width=110, **kept("trace.noise")
         )
         samples = st.number_input(
-            "Draws", 1, value=3, key="trace.samples", help="Of noise, for each fact.", **small
+            "Draws", 1, value=3, help="Of noise, for each fact.", width=110, **kept("trace.samples")
         )
         window = st.number_input(
-            "Window", 1, value=None, placeholder="usual", key="trace.window", help=glossary.WINDOW, **small
+            "Window",
+            1,
+            value=None,
+            placeholder="usual",
+            help=glossary.WINDOW,
+            width=110,
+            **kept("trace.window"),
         )
-        known = st.toggle("Only facts that it gets right", True, key="trace.known", **pickers.KEPT)
+        known = st.toggle("Only facts that it gets right", True, **kept("trace.known"))
     scope = scope.but(facts=scope.facts.but(most=min(most, scope.facts.most or most)))
     view = scope.view("trace", form=form, noise=noise, samples=samples, only_known=known)
     with cards.card("trace-residual", _TITLES["residual"], glossary.TRACE) as header:
         frame = waiting.result(view, "Tracing")
         _headline(top, frame)
-        cards.download(header, frame, "trace-residual")
-        cards.chart(figures.trace_map(frame), "trace-map", _HEIGHT)
+        sharing.offer(header, "trace-residual", frame, figure := figures.trace_map(frame), [view], _CALL)
+        cards.chart(figure, "trace-map", _HEIGHT)
         cards.notes(frame)
     for column, component in zip(st.columns(2), ("mlp", "attention"), strict=True):
         with column, cards.card(f"trace-{component}", _TITLES[component], glossary.WINDOW) as header:
-            own = waiting.result(view.given(component=component, window=window), "Tracing")
+            own = waiting.result(part := view.given(component=component, window=window), "Tracing")
             header.caption(f"{own.attrs['window']} layers at a time", width="content")
-            cards.download(header, own, f"trace-{component}")
-            cards.chart(figures.trace_map(own), f"trace-{component}-map", _HEIGHT)
+            sharing.offer(header, f"trace-{component}", own, figure := figures.trace_map(own), [part], _CALL)
+            cards.chart(figure, f"trace-{component}-map", _HEIGHT)
 
 
 def _headline(place: DeltaGenerator, frame: pd.DataFrame) -> None:

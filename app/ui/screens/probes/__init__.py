@@ -4,6 +4,7 @@ import streamlit as st
 
 from app import biographies
 from app.ui import pickers
+from app.ui.linking import linked
 from app.ui.screens.probes import linear, names, positions
 from app.views import Scope
 
@@ -13,7 +14,7 @@ _VIEWS = {"positions": positions.show, "names": names.show, "linear": linear.sho
 
 def show(scope: Scope) -> None:
     top, controls = st.empty(), pickers.row()
-    if "probes.view" not in st.session_state and not biographies.readers():
+    if linked("probes.view") not in st.session_state and not biographies.readers():
         st.session_state["probes.view"] = "linear"
     with controls:
         view = pickers.switch("Probe", _NAMES, "probes.view")

@@ -30,7 +30,7 @@ def result(view: View) -> pd.DataFrame | None:
     probed_attributes(view.scope.facts.read(), 0)
     if Workspace.current().read_only:
         raise InputError(
-            f"{view.scope.model} has no saved result of this probe, and this workbench is read-only."
+            f"{view.scope.model} has no saved result of this probe, and a visitor cannot start one."
         )
     _job(probing.recipe(view), view)
     return None

@@ -4,7 +4,8 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, glossary, pickers, text, waiting
+from app.ui import cards, glossary, pickers, sharing, text, waiting
+from app.ui.linking import kept
 from app.views import FactSet, Scope
 from interp import figures
 from interp.figures.style import percent
@@ -25,7 +26,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         position = pickers.position("probe.at", 130)
         usual = ["question"] if taught == RECITE else ["list", "colon", "possessive"]
         others = pickers.forms("Also test on", f"probe.others.{taught}", usual, facts)
-        centre = st.toggle("Centre", key="probe.centre", help=_CENTRE, **pickers.KEPT)
+        centre = st.toggle("Centre", help=_CENTRE, **kept("probe.centre"))
     tested = list(dict.fromkeys([form, *others]))
     view = scope.but(facts=facts_for_it).view(
         "probe", form=form, test_forms=tested, target=target, position=position, centre=centre
@@ -35,13 +36,16 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     _headline(top, frame, own)
     left, right = st.columns(2)
     with left, cards.card("probe", f"Fitted and tested on {form}", glossary.PROBE) as header:
-        cards.download(header, own, "probe")
-        cards.chart(figures.by_layer(own), "probe-curves", _HEIGHT)
+        figure, views = figures.by_layer(own), [view.given(test_forms=[form])]
+        sharing.offer(header, "probe", own, figure, views, "by_layer(frame)")
+        cards.chart(figure, "probe-curves", _HEIGHT)
         cards.notes(frame)
     with right, cards.card("cross", "Tested on other forms", glossary.CROSS_FORM) as header:
         pickers.require(tested[1:], "other form to test on")
-        cards.download(header, frame, "cross-form-probe")
-        cards.chart(figures.by_layer(frame), "cross-curves", _HEIGHT)
+        sharing.offer(
+            header, "cross-form-probe", frame, figure := figures.by_layer(frame), [view], "by_layer(frame)"
+        )
+        cards.chart(figure, "cross-curves", _HEIGHT)
 
 
 def _targets(chosen: FactSet) -> dict[str, tuple[FactSet, str]]:

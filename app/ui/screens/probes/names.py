@@ -5,7 +5,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app import biographies, probing
-from app.ui import cards, glossary, model_picker, text
+from app.ui import cards, glossary, model_picker, sharing, text
 from app.ui.screens.probes import jobs
 from app.views import FactSet, Scope
 from interp import figures
@@ -24,17 +24,19 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         variant = jobs.variant(scope)
     left, right = st.columns(2)
     with left, cards.card("q", f"{scope.model}, from the name alone", glossary.Q_PROBE) as header:
-        if (own := jobs.result(probing.view(scope, "q", variant=variant))) is not None:
-            cards.download(header, own, "q-probe")
-            cards.chart(figures.by_attribute(own), "q-bars", _HEIGHT)
+        if (own := jobs.result(view := probing.view(scope, "q", variant=variant))) is not None:
+            figure, views = figures.by_attribute(own), [probing.as_fitted(view, own)]
+            sharing.offer(header, "q-probe", own, figure, views, "by_attribute(frame)")
+            cards.chart(figure, "q-bars", _HEIGHT)
             st.caption(jobs.method(own))
             cards.notes(own)
     with right, cards.card("q-across", "Against question accuracy, across runs", glossary.Q_ACROSS) as header:
         if across.empty:
             st.caption("Biography models appear here once they have learned questions and have a Q-probe.")
         else:
-            cards.download(header, across, "q-probe-against-questions")
-            cards.chart(probe_against_questions(across, biographies.EVERY_ATTRIBUTE), "q-points", _HEIGHT)
+            figure = probe_against_questions(across, biographies.EVERY_ATTRIBUTE)
+            sharing.offer(header, "q-probe-against-questions", across, figure)
+            cards.chart(figure, "q-points", _HEIGHT)
     _headline(top, scope, own)
 
 

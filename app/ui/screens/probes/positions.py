@@ -7,7 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app import biographies, probing
-from app.ui import cards, glossary, model_picker, pickers, text
+from app.ui import cards, glossary, model_picker, pickers, sharing, text
 from app.ui.screens.probes import jobs
 from app.views import Scope
 from interp import figures
@@ -48,18 +48,19 @@ def _map(checkpoint: Checkpoint, variant: Variant, by: str, target: str) -> pd.D
     """Returns the rows of the first position."""
     key, caption = f"p.{checkpoint.name}", f"Written as {biographies.written_as(checkpoint)}"
     with cards.card(key, checkpoint.name, glossary.P_PROBE, caption) as header:
-        if (
-            both := jobs.result(probing.view(biographies.own_scope(checkpoint), "p", variant=variant))
-        ) is None:
+        view = probing.view(biographies.own_scope(checkpoint), "p", variant=variant)
+        if (saved := jobs.result(view)) is None:
             return None
-        cards.download(header, both, key)
         # Where only one of the two was fitted, it stands for both.
-        has = set(both.loc[both["target"] == target, "attribute"])
-        both = both[(both["target"] == target) | ~both["attribute"].isin(has)]
-        frame = grouped(both, by)
-        cards.chart(
-            figures.probe_map(frame, _sample(checkpoint)), f"{key}.map", max(400, 22 * frame[by].nunique())
+        has = sorted(set(saved.loc[saved["target"] == target, "attribute"]))
+        both = saved.query(query := f"target == {target!r} or attribute not in {has!r}")
+        frame, sample = grouped(both, by), _sample(checkpoint)
+        figure, views = figures.probe_map(frame, sample), [probing.as_fitted(view, saved).given(by=by)]
+        call = f"probe_map(frame.query({query!r}), {sample!r})"
+        sharing.offer(
+            header, key, grouped(saved, by), figure, views, call, title=f"The P-probe of {checkpoint.name}"
         )
+        cards.chart(figure, f"{key}.map", max(400, 22 * frame[by].nunique()))
         baseline = frame.groupby("attribute")["baseline"].mean()
         shuffled = by == "position" and augmentation(biographies.written_as(checkpoint)).order != "fixed"
         st.caption(

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from app.ui import pickers
+from app.ui import pickers, tour
 from app.ui.screens.retrieval import by_form, by_suffix
 from app.views import Scope
 
@@ -12,5 +12,6 @@ _NAMES = {"forms": "By form", "suffix": "By shared suffix"}
 def show(scope: Scope) -> None:
     with st.container(horizontal=True, wrap=False):
         top = st.container().empty()
+        tour.invite()
         view = pickers.switch("View", _NAMES, "retrieval.view", bare=True)
     (by_form if view == "forms" else by_suffix).show(scope, top)

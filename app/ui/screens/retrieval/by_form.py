@@ -8,7 +8,9 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app import loaded, results
-from app.ui import cards, clicking, glossary, model_picker, pickers, stack, text, waiting
+from app.highlights import GAP, telling_form
+from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, stack, text, waiting
+from app.ui.linking import kept
 from app.views import Scope, View
 from interp import figures
 from interp.facts import Facts
@@ -17,7 +19,6 @@ from interp.figures.style import percent
 from interp.forms import default_forms
 from interp.scoring import is_hit
 
-_GAP = 0.05  # in accuracy; forms that are closer count as alike
 _HEAD_START = 2  # seconds for the browser to fetch and draw the first chart, before torch takes the server up
 _SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
 
@@ -35,10 +36,10 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])
     own = frame[frame["model"] == scope.model].sort_values("accuracy", ascending=False, kind="stable")
     _headline(top, scope, own, frame)
-    if not scope.interventions and own["accuracy"].max() - own["accuracy"].min() > _GAP:
-        pickers.telling_forms(scope, (own["form"].iloc[0], _telling_form(own)))
+    if not scope.interventions and own["accuracy"].max() - own["accuracy"].min() > GAP:
+        pickers.telling_forms(scope, (own["form"].iloc[0], telling_form(own)))
     height = min(max(32 * len(forms) + 60, 280), 640)
-    model, form = scope.model, _telling_form(own)
+    model, form = scope.model, telling_form(own)
     left, right = st.columns([5, 6])
     with left, cards.card("accuracy", "Accuracy by form", glossary.METRIC) as header:
         with header:
@@ -48,9 +49,12 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
                 format_func=METRICS.__getitem__,
                 label_visibility="collapsed",
                 width=150,
+                **kept("retrieval.metric"),
             )
-        cards.download(header, frame, "retrieval")
-        model, form = clicking.cell(figures.by_form(frame, metric), "accuracy-map", height, (model, form))
+        frame.attrs, figure = frames[0].attrs, figures.by_form(frame, metric)
+        whole = [one.view("evaluate", forms=list(forms)) for one in scopes]
+        sharing.offer(header, "retrieval", frame, figure, whole, f"by_form(frame, {metric!r})")
+        model, form = clicking.cell(figure, "accuracy-map", height, (model, form))
         cards.notes(*frames)
     picked = scope.but(model=model)
     with right:
@@ -89,17 +93,10 @@ def _check(unchecked: Sequence[tuple[View, pd.DataFrame]]) -> None:
     place.empty()
 
 
-def _telling_form(own: pd.DataFrame) -> str:
-    """The first of the forms that do about as badly as the worst."""
-    order = {name: index for index, name in enumerate(("list", "colon"))}
-    worst = own.loc[own["accuracy"] <= own["accuracy"].min() + _GAP, "form"]
-    return str(min(worst[::-1], key=lambda name: order.get(name, len(order))))
-
-
 def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame, everyone: pd.DataFrame) -> None:
-    best, worst = own.iloc[0], own[own["form"] == _telling_form(own)].iloc[0]
+    best, worst = own.iloc[0], own[own["form"] == telling_form(own)].iloc[0]
     parts = [text.name(scope.model), f" gets {percent(best['accuracy'])} of {best['n']:,} facts"]
-    if best["accuracy"] - own["accuracy"].min() > _GAP:
+    if best["accuracy"] - own["accuracy"].min() > GAP:
         parts += [
             " as ",
             text.name(best["form"]),
@@ -127,14 +124,14 @@ def _facts_behind(scope: Scope, form: str, height: int) -> None:
             shown = pickers.switch("Show", _SHOWN, "retrieval.shown", bare=True)
         view = scope.view("evaluate", forms=[form], each=True)
         each = waiting.result(view, "Asking") if (saved := results.stand_in(view)) is None else saved
-        cards.download(header, each, "answers")
-        kept = each if shown == "all" else each[each["hit"] == (shown == "hits")]
+        sharing.offer(header, "answers", each, views=[view])
+        rows = each if shown == "all" else each[each["hit"] == (shown == "hits")]
         misses = each[~each["hit"]]
         late = sum(
             is_hit(output, [answer], "contains") for output, answer in misses[["output", "answer"]].to_numpy()
         )
         columns = ["prompt", "answer", "output", "hit", "margin"]
-        cards.rows(kept, columns, height - 36 * bool(late), output="the model says")
+        cards.rows(rows, columns, height - 36 * bool(late), output="the model says")
         if late:
             st.caption(
                 f":material/info: In {late} of the {len(misses)} misses, the answer comes after other words."
@@ -150,24 +147,21 @@ def _ask(scope: Scope, form: str) -> None:
         example = scope.form(form, facts).fill(fact)[0]
         words, bars, lens = st.columns([4, 3, 5])
         with words:
-            typed = st.text_area("Prompt", placeholder=example, key="ask.prompt", height=68, **pickers.KEPT)
+            typed = st.text_area("Prompt", placeholder=example, height=68, **kept("ask.prompt"))
             hint = "Optional: the lens follows it" if typed else fact.answer
-            answer = st.text_input("Answer", placeholder=hint, key="ask.answer", **pickers.KEPT)
+            answer = st.text_input("Answer", placeholder=hint, **kept("ask.answer"))
         prompt, answer = typed or example, (answer or "").strip() or (None if typed else fact.answer)
         scope = stack.for_free_prompts(scope, form)
+        views = scope.view("complete", prompts=prompt), scope.view("logit_lens", prompt=prompt, answer=answer)
         with words:
-            said, read = waiting.many(
-                [
-                    scope.view("complete", prompts=prompt),
-                    scope.view("logit_lens", prompt=prompt, answer=answer),
-                ],
-                "Asking",
-            )
+            said, read = waiting.many(views, "Asking")
             row = said.iloc[0]
             st.html(text.markup(text.tokens(row["prompt_tokens"]), text.tokens(row["output_tokens"], "said")))
         with bars:
-            st.caption("The next token")
-            cards.chart(figures.next_tokens(said), "next-tokens", 180)
+            figure = figures.next_tokens(said)
+            sharing.captioned("The next token", "next-token", said, figure, views[:1], "next_tokens(frame)")
+            cards.chart(figure, "next-tokens", 180)
         with lens:
-            st.caption("By layer, with each layer’s top token")
-            cards.chart(figures.lens(read), "ask-lens", 180)
+            title, figure = "By layer, with each layer’s top token", figures.lens(read)
+            sharing.captioned(title, "logit-lens", read, figure, views[1:], "lens(frame)")
+            cards.chart(figure, "ask-lens", 180)

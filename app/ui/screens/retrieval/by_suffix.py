@@ -6,7 +6,8 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, glossary, pickers, text, waiting
+from app.ui import cards, glossary, pickers, sharing, text, waiting
+from app.ui.linking import kept
 from app.views import Scope
 from interp import published
 from interp.figures.points import by_suffix
@@ -22,25 +23,26 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     with pickers.row():
         taught = pickers.form("Taught as", "suffix.taught", "statement", facts)
         typed = pickers.forms("Forms of your own", "suffix.forms", [], facts)
-        bank = st.toggle("Suffix bank", True, key="suffix.bank", help=glossary.BANK, **pickers.KEPT)
+        bank = st.toggle("Suffix bank", True, help=glossary.BANK, **kept("suffix.bank"))
         forms = list(dict.fromkeys([*(suffix_bank(facts) if bank else ()), *typed]))
         paper = published.suffix_points(forms, taught)
         about = glossary.PUBLISHED_SUFFIX
-        wanted = st.toggle(
-            "Published", key="suffix.published", help=about, disabled=paper.empty, **pickers.KEPT
-        )
+        wanted = st.toggle("Published", help=about, disabled=paper.empty, **kept("suffix.published"))
     plain = _ask(scope, pickers.require(forms, "form"), taught, preamble=False)
     _headline(top, plain)
+    whole = scope.view("shared_suffix", forms=forms, taught=taught)
     left, right = st.columns(2)
     with left, cards.card("suffix", "Accuracy by shared suffix", glossary.SUFFIX) as header:
-        cards.download(header, plain, "shared-suffix")
-        cards.chart(by_suffix(plain, published=paper if wanted else None), "suffix-points", _HEIGHT)
+        figure = by_suffix(plain, published=paper if wanted else None)
+        sharing.offer(header, "shared-suffix", plain, figure, [whole], "by_suffix(frame)")
+        cards.chart(figure, "suffix-points", _HEIGHT)
         cards.notes(plain)
     later = None
     with right, cards.card("preamble", "After an unrelated preamble", glossary.PREAMBLE) as header:
         later = _ask(scope, forms, taught, preamble=True)
-        cards.download(header, later, "shared-suffix-after-preamble")
-        cards.chart(by_suffix(later), "preamble-points", _HEIGHT)
+        figure, views = by_suffix(later), [whole.given(preamble=True)]
+        sharing.offer(header, "shared-suffix-after-preamble", later, figure, views, "by_suffix(frame)")
+        cards.chart(figure, "preamble-points", _HEIGHT)
         _headline(top, plain, later)
     with cards.card("endings", "The forms, with their shared tokens marked"):
         _table(plain, later)

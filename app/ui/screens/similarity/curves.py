@@ -4,7 +4,8 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, model_picker, pickers, text, waiting
+from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, text, waiting
+from app.ui.linking import kept
 from app.views import Scope
 from interp import figures, published
 
@@ -28,32 +29,33 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     left, right = st.columns(2)
     with left, cards.card("centred", "Centred cosine", glossary.CENTRED) as header:
         about = glossary.PUBLISHED_COSINE
-        wanted = header.toggle(
-            "Published", key="similarity.published", help=about, disabled=paper.empty, **pickers.KEPT
-        )
-        cards.download(header, frame, "similarity")
+        wanted = header.toggle("Published", help=about, disabled=paper.empty, **kept("similarity.published"))
         marked = pickers.clicked("similarity.model", frame["model"], scope.model), layer
         figure = figures.by_layer(frame, published=paper if wanted else None)
+        sharing.offer(header, "similarity", frame, figure, views, "by_layer(frame)")
         clicking.points(figure, "similarity-curves", _HEIGHT, marked, _choose)
         if wanted:
             cards.notes(paper)
         cards.notes(*frames)
-    with right, cards.card("raw", "Raw cosine", glossary.RAW):
-        cards.chart(figures.by_layer(frame, raw=True), "raw-curves", _HEIGHT)
+    with right, cards.card("raw", "Raw cosine", glossary.RAW) as header:
+        figure = figures.by_layer(frame, raw=True)
+        sharing.offer(header, "raw-similarity", frame, figure, views, "by_layer(frame, raw=True)", csv=False)
+        cards.chart(figure, "raw-curves", _HEIGHT)
     with cards.card("spread", f"Each fact at layer {layer}", "Hover over a point for its subject.") as header:
         slider, plot = st.columns([1, 4], vertical_alignment="center")
         with slider:
             pickers.layer("similarity.layer", layers, layer)
         with plot:
-            each = _joined(waiting.many([view.given(each=True) for view in views], "Comparing"))
-            cards.download(header, each, "similarity-by-fact")
-            own = each[each["layer"] == layer].dropna(subset="cosine")
+            each = _joined(waiting.many(views := [view.given(each=True) for view in views], "Comparing"))
+            own = each.query(query := f"layer == {layer} and cosine.notna()")
             if own.empty:
                 st.caption(
                     "Here a form’s state is the same for every fact, so the centred cosine is undefined."
                 )
             else:
-                cards.chart(figures.spread(own), "spread", 60 + 42 * len(views))
+                figure, call = figures.spread(own), f"spread(frame.query({query!r}))"
+                sharing.offer(header, "similarity-by-fact", each, figure, views, call)
+                cards.chart(figure, "spread", 60 + 42 * len(views))
 
 
 def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, glossary, pickers, text, waiting
+from app.ui import cards, glossary, pickers, sharing, text, waiting
 from app.views import Scope
 from interp.figures.maps import cosine_map
 from interp.forms import default_forms
@@ -16,16 +16,20 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         layer = pickers.layer("similarity.layer", range(last + 1), last)
     usual = default_forms(facts)
     forms = pickers.forms("Forms", f"similarity.forms.{'+'.join(usual)}", usual, facts)
-    frame = waiting.result(scope.view("form_matrix", forms=forms, layer=layer), "Comparing")
+    frame = waiting.result(view := scope.view("form_matrix", forms=forms, layer=layer), "Comparing")
     _headline(top, frame)
     height = min(max(36 * len(forms) + 90, 280), 640)
     left, right = st.columns(2)
     with left, cards.card("matrix", f"Centred cosine at layer {layer}", glossary.MATRIX) as header:
-        cards.download(header, frame, "form-matrix")
-        cards.chart(cosine_map(frame), "form-matrix", height)
+        sharing.offer(header, "form-matrix", frame, figure := cosine_map(frame), [view], "cosine_map(frame)")
+        cards.chart(figure, "form-matrix", height)
         cards.notes(frame)
-    with right, cards.card("raw-matrix", f"Raw cosine at layer {layer}", glossary.RAW):
-        cards.chart(cosine_map(frame, raw=True), "raw-form-matrix", height)
+    with right, cards.card("raw-matrix", f"Raw cosine at layer {layer}", glossary.RAW) as header:
+        figure = cosine_map(frame, raw=True)
+        sharing.offer(
+            header, "raw-form-matrix", frame, figure, [view], "cosine_map(frame, raw=True)", csv=False
+        )
+        cards.chart(figure, "raw-form-matrix", height)
 
 
 def _headline(place: DeltaGenerator, frame: pd.DataFrame) -> None:

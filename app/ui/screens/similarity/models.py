@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, glossary, model_picker, pickers, text, waiting
+from app.ui import cards, glossary, model_picker, pickers, sharing, text, waiting
 from app.views import Scope
 from interp.figures.maps import cka_map
 
@@ -16,14 +16,15 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         form = pickers.form("Form", "similarity.cka", pickers.telling_forms(scope)[1], scope.facts.read())
         others = [one.model for one in model_picker.beside(scope)[1:]]
     views = [scope.view("cka", form=form, source_model=other) for other in others]
-    frames = waiting.many(views or [scope.view("cka", form=form)], "Comparing")
+    frames = waiting.many(views := views or [scope.view("cka", form=form)], "Comparing")
     _headline(top, frames, form, alone=not others)
     columns = st.columns(2)
     for index, frame in enumerate(frames):
         title = f"CKA with {frame['source_model'].iloc[0] if others else 'itself'}"
         with columns[index % 2], cards.card(f"cka-{index}", title, glossary.CKA) as header:
-            cards.download(header, frame, f"cka-{index + 1}" if index else "cka")
-            cards.chart(cka_map(frame), f"cka-map-{index}", _HEIGHT)
+            name, figure = f"cka-{index + 1}" if index else "cka", cka_map(frame)
+            sharing.offer(header, name, frame, figure, [views[index]], "cka_map(frame)")
+            cards.chart(figure, f"cka-map-{index}", _HEIGHT)
             cards.notes(frame)
 
 

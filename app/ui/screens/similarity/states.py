@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, glossary, pickers, text, waiting
+from app.ui import cards, glossary, pickers, sharing, text, waiting
 from app.views import Scope
 from interp.figures.points import state_points
 from interp.figures.style import percent
@@ -27,11 +27,12 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     )
     for column, (key, title, about, frame) in zip(st.columns(2), panels, strict=True):
         with column, cards.card(key, title, about) as header:
-            cards.download(header, frame, key)
             if frame["x"].isna().all():
                 st.caption("Here the states do not vary. Choose another layer.")
             else:
-                cards.chart(state_points(frame), f"{key}-points", _HEIGHT)
+                figure, views = state_points(frame), [view.given(centre=frame is centred)]
+                sharing.offer(header, key, frame, figure, views, "state_points(frame)")
+                cards.chart(figure, f"{key}-points", _HEIGHT)
     cards.notes(raw)
 
 

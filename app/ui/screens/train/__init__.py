@@ -4,7 +4,9 @@ import streamlit as st
 
 from app.quantities import duration
 from app.ui import cards, text
+from app.ui.linking import follow, linked
 from app.ui.screens.train import curves, new_run, one_run, study
+from training.runs import find_run
 from training.status import Status, statuses
 
 _STATES = {"queued": "gray", "running": "blue", "done": "green", "failed": "red"}
@@ -15,6 +17,12 @@ def show() -> None:
         new_run.show()
     if doomed := st.session_state.pop("train.deleting", None):
         one_run.confirm_deletion(doomed)
+    linked("train.run", lambda name: find_run(name).id)
+    follow(
+        "train.study",
+        lambda: (run := st.session_state.get("train.study")) and run.id,
+        lambda name: st.session_state.update({"train.study": name and find_run(name)}),
+    )
     if (studied := st.session_state.get("train.study")) and studied.path.exists():
         study.show(studied)
     else:

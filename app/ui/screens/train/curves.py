@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, pickers, text
+from app.ui import cards, pickers, sharing, text
 from app.ui.pickers import KEPT
 from interp import figures
 from interp.checkpoints import shipped_models
@@ -109,13 +109,15 @@ def _draw(frame: pd.DataFrame, controls: DeltaGenerator, key: str) -> None:
     cards.download(controls, frame, "curves")
     loss, accuracy = st.columns(2)
     with loss:
-        cards.chart(figures.training_curves(frame, "loss"), "loss", _HEIGHT)
+        own, figure = frame[frame["metric"] == "loss"], figures.training_curves(frame, "loss")
+        sharing.captioned("Training loss", "loss", own, figure, (), "")
+        cards.chart(figure, "loss", _HEIGHT)
     with accuracy:
         if forms:
-            cards.chart(
-                figures.training_curves(frame[frame["form"].isin(shown)], metric),
-                "accuracy-curves",
-                _HEIGHT,
+            figure = figures.training_curves(own := frame[frame["form"].isin(shown)], metric)
+            sharing.captioned(
+                _SCORES[metric], "accuracy-curves", own[own["metric"] == metric], figure, (), ""
             )
+            cards.chart(figure, "accuracy-curves", _HEIGHT)
         else:
             st.caption("Accuracy by form is measured at each checkpoint.")

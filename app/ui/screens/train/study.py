@@ -9,7 +9,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app import beside_paper, studies
-from app.ui import cards, glossary, pickers, repair_table, text, waiting
+from app.ui import cards, glossary, pickers, repair_table, sharing, text, waiting
 from app.views import View
 from interp.conditions import CONDITION_NAMES
 from interp.figures.seeds import by_seed
@@ -106,7 +106,10 @@ def _arms(
     table = beside_paper.for_arms(table, run, metric, relation)
     _headline(top, table[table["verdict"] == ""], "form", "arm", _METRICS.get(metric, "loss"))
     x, series = ("arm", "form") if table["arm"].nunique() > table["form"].nunique() else ("form", "arm")
-    cards.chart(by_seed(seeds, table, x, series, metric), "study-figure", _HEIGHT)
+    sharing.offer(
+        controls, "study-figure", seeds, figure := by_seed(seeds, table, x, series, metric), csv=False
+    )
+    cards.chart(figure, "study-figure", _HEIGHT)
     return seeds, table
 
 
@@ -137,7 +140,10 @@ def _analysis(
     sound = table[~table.reindex(columns=["trivial", "uninterpretable"], fill_value=False).any(axis=1)]
     _headline(top, sound, *((series, x) if study == "restore" else (x, series)), number)
     theirs = beside_paper.curves(study, asked, int(table["layer"].max())) if x == "layer" else None
-    cards.chart(by_seed(seeds, table, x, series, number, theirs), "study-figure", _HEIGHT)
+    sharing.offer(
+        controls, "study-figure", seeds, figure := by_seed(seeds, table, x, series, number, theirs), csv=False
+    )
+    cards.chart(figure, "study-figure", _HEIGHT)
     cards.notes(seeds, *([] if theirs is None else [theirs]))
     return seeds, table
 

@@ -1,0 +1,100 @@
+"""The commands for showing results to others."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from app.cli import options
+from app.cli.asking import FORM, note, refuse, result
+from app.cli.options import Json, Relation, Split, WorkspaceOption
+from app.cli.output import say, show
+from interp.errors import InputError, size
+
+commands = typer.Typer()
+
+
+@commands.command()
+def report(
+    output: Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="FILE.html, or FILE.ipynb.")],
+    models: Annotated[
+        list[str] | None, typer.Argument(metavar="[MODEL]...", help="Without any, the pinned findings.")
+    ] = None,
+    form: Annotated[list[str] | None, typer.Option(help=f"{FORM} Repeatable.")] = None,
+    facts: Annotated[
+        str | None, typer.Option(metavar="FILE", help=f"By default each model's own. {options.FACT_FILE}")
+    ] = None,
+    relation: Relation = None,
+    split: Split = None,
+    column: options.Columns = None,
+    sheet: options.Sheet = None,
+    encoding: options.Encoding = "utf-8",
+    most: Annotated[int | None, typer.Option(min=2, help="Ask a random sample of so many facts.")] = None,
+    chat: Annotated[bool, typer.Option("--chat", help="Put every form into the chat template.")] = False,
+    device: options.Device = None,
+    dtype: options.Precision = "float32",
+    backend: options.Backend = "transformer-lens",
+    title: Annotated[str | None, typer.Option(help="By default the models' names.")] = None,
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write one HTML file that opens without a network, or a notebook.
+
+    It has accuracy by form; then similarity, patching and steering between the first model's best and worst
+    form; and any saved Q-probe.
+    """
+    from app import findings, notebook, shelf, standard
+    from app import report as page
+    from app.views import Scope
+    from interp.forms import Chat
+    from interp.storage import write_text
+
+    if output.suffix.lower() not in (".html", ".htm", ".ipynb"):
+        raise InputError(f"Name a file that ends in .html, or in .ipynb for a notebook, not {output.name!r}.")
+    if models:
+        asked: dict[str, Any] = {"device": device, "dtype": dtype, "backend": backend}
+        asked |= {"chat": Chat() if chat else None, "forms": tuple(shelf.forms().values())}
+        reading = facts, relation, split, column, False, sheet, encoding
+        scopes = [
+            Scope(model=name, facts=options.fact_set(name, *reading).but(most=most), **asked)
+            for name in dict.fromkeys(models)
+        ]
+        note(scopes[0].facts.notes)
+
+        def get(views: Any) -> list[Any]:
+            return [result(view) for view in views]
+
+        found = []
+        for shown, sentence in standard.analyses(scopes, form or (), get, lambda why: note([why])):
+            say(shown.title)
+            about = findings.About(title=shown.title, note=sentence)
+            found.append(findings.Finding(about=about, exhibit=shown.exhibit(get)))
+    else:
+        refuse(
+            "goes with a MODEL", form=form, facts=facts, relation=relation, split=split, most=most, chat=chat
+        )
+        if not (found := list(map(findings.read, findings.ids()))):
+            raise InputError("No finding is pinned yet. Pin one in the app, or name a model.")
+    heading, changes = title or ", ".join(models or ["Findings"]), [one.exhibit.changes() for one in found]
+    write_text(
+        output, notebook.of(found) if output.suffix.lower() == ".ipynb" else page.of(found, heading, changes)
+    )
+    show([{"path": str(output.absolute()), "figures": len(found), "size": size(output.stat().st_size)}], json)
+
+
+@commands.command()
+def share(
+    models: Annotated[list[str] | None, typer.Argument(metavar="[MODEL]...")] = None,
+    stop: Annotated[bool, typer.Option("--stop", help="Share them no longer.")] = False,
+    json: Json = False,
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Let visitors explore a model, and list those that they can."""
+    from app import shelf
+    from interp import shared
+
+    if stop and (unknown := [name for name in models or ["(none named)"] if name not in shared.models()]):
+        raise InputError(f"{unknown[0]} is not shared. `recallscope share` lists the models that are.")
+    for name in models or ():
+        (shared.remove if stop else shelf.share)(name)
+    show([{"name": name, "path": places[0].path} for name, places in shared.models().items()], json)

@@ -1,0 +1,17 @@
+"""A frame as a CSV file in which no cell is a formula."""
+
+import re
+
+import pandas as pd
+
+_FORMULA = re.compile(r"\s*[=+@-]")
+
+
+def to_csv(frame: pd.DataFrame) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    made = {name: frame.attrs[name] for name in ("model", "dtype") if name in frame.attrs.keys() - set(frame)}
+    return frame.assign(**made).astype(object).map(_inert).rename(columns=_inert).to_csv(index=False)
+
+
+def _inert(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell

@@ -1,0 +1,103 @@
+"""Beside each figure: its CSV, and a dialog to pin it, link to it, or take it as code or an image."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from app import findings, links, report
+from app.exhibits import Shown
+from app.ui import cards, linking, text, waiting
+from app.views import View
+from interp.workspace import Workspace
+
+_WANTED, SHOWN = "share.wanted", "share.shown"
+_LONGEST_CODE = 20_000  # characters that are drawn
+
+
+def offer(
+    place: Any,
+    name: str,
+    frame: pd.DataFrame,
+    figure: go.Figure | None = None,
+    views: Sequence[View] = (),
+    call: str = "",
+    *,
+    title: str = "",
+    csv: bool = True,
+) -> None:
+    """See `Shown`. Call it before the figure is drawn, which may add to it."""
+    if csv:
+        cards.download(place, frame, name)
+    about = "Share: pin it, copy its link, copy it as Python, or save it as SVG or PNG"
+    state, context = st.session_state, get_script_run_ctx()
+    pressed = place.button(
+        ":material/ios_share:", f"share.{name}", about, state.update, [{_WANTED: name}], type="tertiary"
+    )
+    if pressed and context and context.fragment_ids_this_run:
+        st.rerun(scope="app")
+    if state.get(_WANTED) == name:
+        own, method = cards.current()
+        state[SHOWN] = Shown(title or own, frame, figure and go.Figure(figure), views, call, method)
+
+
+def captioned(
+    caption: str,
+    name: str,
+    frame: pd.DataFrame,
+    figure: go.Figure,
+    views: Sequence[View],
+    call: str,
+    help: str | None = None,
+) -> None:
+    """For one of several figures in a card."""
+    row = st.container(horizontal=True, vertical_alignment="center", wrap=False)
+    row.caption(caption, help=help)
+    offer(row, name, frame, figure, views, call, title=f"{cards.current()[0]}: {caption}", csv=False)
+
+
+def open_wanted() -> None:
+    """At the end of the page, when its headline and its link are known."""
+    if (name := st.session_state.pop(_WANTED, None)) and SHOWN in st.session_state:
+        _dialog(st.session_state[SHOWN], name)
+
+
+@st.dialog("Share", width="large")
+def _dialog(shown: Shown, name: str) -> None:
+    owner, picture = not Workspace.current().read_only, shown.picture
+    titles = [*["Pin"] * owner, "Link", "Copy as Python", *["SVG and PNG"] * bool(picture)]
+    tabs = dict(zip(titles, st.tabs(titles), strict=True))
+    page, code = linking.current()
+    with tabs["Link"]:
+        st.code(f"{st.context.url}?{links.PARAMETER}={code}", None, wrap_lines=True, height=150)
+        st.caption("It opens this view in any browser that reaches this server, and holds no token.")
+    with tabs["Copy as Python"], cards.guard("share.code"):
+        if len(source := shown.code) <= _LONGEST_CODE:
+            st.code(source, height=380)
+        else:
+            st.caption("With the numbers that it holds, it is too long to show here.")
+        st.download_button("Download", source, f"{name}.py", icon=":material/download:", on_click="ignore")
+    if picture:
+        with tabs["SVG and PNG"]:
+            st.iframe(report.image_panel(picture, name), height=510)
+    if owner:
+        with tabs["Pin"], cards.guard("share.pin"):
+            _pin(shown, page, code)
+
+
+def _pin(shown: Shown, page: str, link: str) -> None:
+    with st.form("share.form", border=False):
+        title = st.text_input("Title", shown.title)
+        note = st.text_area("Note", st.session_state.get(text.HEADLINE, ""), height=130)
+        about = "For the report. The analysis runs once more, and decodes every answer in full."
+        each = bool(shown.per_fact) and st.checkbox("Keep the outputs for each fact", True, help=about)
+        if not st.form_submit_button("Pin it", type="primary", icon=":material/keep:"):
+            return
+    exhibit = shown.exhibit((lambda views: waiting.many(views, "Collecting the outputs")) if each else None)
+    own = findings.About(title=title.strip() or shown.title, note=note, page=page, link=link)
+    findings.pin(findings.Finding(about=own, exhibit=exhibit))
+    st.toast("Pinned. It is on the Findings page.", icon=":material/keep:")
+    st.rerun()

@@ -1,0 +1,89 @@
+"""Patch sweeps and heat maps on Pythia-410M."""
+
+from collections.abc import Iterator
+
+import torch
+
+import interp
+from benchmarks.baselines import Lens, Trace
+from benchmarks.timing import Line, timed
+from interp.checkpoints import find
+from interp.forms import as_form
+from interp.workspace import shipped
+
+MODEL = "EleutherAI/pythia-410m"
+_KNOWN = "Q: What is the capital of {subject}?\nA:", "Country: {subject}\nCapital:"
+_GENERATED = 6  # tokens
+
+
+def _prompts(facts: interp.Facts, form: str) -> list[str]:
+    return [as_form(form).fill(fact)[0] for fact in facts]
+
+
+def _both() -> tuple[interp.Model, Lens]:
+    """After a first pass of each, which reads the weights from disk."""
+    model = interp.load(MODEL)
+    lens = Lens(str(model.checkpoint.path), model.device)
+    interp.complete(model, "Warm up", tokens=1)
+    lens.states(["Warm up"])
+    return model, lens
+
+
+def sweeps() -> Iterator[Line]:
+    model, lens = _both()
+    invented, real = (
+        find("demo/statements").facts()[:100],
+        interp.read_facts(shipped("assets") / "capitals.csv"),
+    )
+    yield (missing := _sweep(model, lens, invented, "list", "statement", "invented", 8))
+    yield _generating(model, lens, invented, missing.ours)
+    yield _sweep(model, lens, real, *_KNOWN, "real", 4)
+
+
+def _sweep(
+    model: interp.Model, lens: Lens, facts: interp.Facts, form: str, source: str, kind: str, target: int
+) -> Line:
+    ours, frame = timed(lambda: interp.patch(model, facts, form, source, sources=["same"], match="prefix"))
+    answers = [fact.answer for fact in facts]
+    theirs, found = timed(lambda: lens.sweep(_prompts(facts, form), answers, _prompts(facts, source)))
+    # The loop knows one spelling of one answer, and a hit may be an alias, or spelled in other tokens.
+    apart = round((frame["accuracy"] - found).abs().max() * len(facts))
+    check = f"{frame['accuracy'].mean():.0%} hit; at most {apart} facts apart in a layer"
+    work = f"Sweep of {len(facts)} {kind} capitals, against a TransformerLens loop"
+    return Line(work, ours, theirs, target, check, apart <= len(facts) // 30)
+
+
+def _generating(model: interp.Model, lens: Lens, facts: interp.Facts, ours: float) -> Line:
+    """Every layer costs the baseline the same, so one is timed."""
+    layer = model.layers // 2
+    reading, states = timed(lambda: lens.states(_prompts(facts, "statement")))
+    one, texts = timed(lambda: lens.generate(_prompts(facts, "list"), states[layer], layer, _GENERATED))
+    said = interp.patch(model, facts, "list", "statement", sources=["same"], layers=[layer], each=True)[
+        "output"
+    ]
+    same = sum(a.startswith(b) or b.startswith(a) for a, b in zip(texts, said, strict=True))
+    work = "The same, against six tokens generated without a cache (one layer timed)"
+    check = f"{same} of {len(facts)} texts the same"
+    return Line(work, ours, reading + one * len(states), 50, check, same >= len(facts) - 1)
+
+
+def maps() -> Iterator[Line]:
+    model, lens = _both()
+    pair = interp.read_pairs(shipped("assets") / "name-movers.csv")[0]
+    (answer,), (foil,) = (lens.ids(f" {name}") for name in (pair.answer, pair.foil))
+    clean, corrupt = lens.ids(pair.clean), lens.ids(pair.corrupt)
+    ours, frame = timed(lambda: interp.patch_pairs(model, pair))
+    values = torch.tensor(frame["value"].tolist()).view(-1, len(clean))[:-1]
+    trace = Trace(str(model.checkpoint.path), model.device)
+    trace.heat_map(clean[:1], corrupt[:1], answer, foil)
+    for name, target, (theirs, found) in (
+        (
+            "transformer_lens.patching",
+            20,
+            timed(lambda: lens.heat_map(pair.clean, pair.corrupt, answer, foil)),
+        ),
+        ("one nnsight trace", 3, timed(lambda: trace.heat_map(clean, corrupt, answer, foil))),
+    ):
+        apart = (values - found).abs().max().item()
+        work = f"Layer × token map of {len(clean)} tokens, against {name}"
+        yield Line(work, ours, theirs, target, f"logit differences within {apart:.0e}", apart < 0.02)

@@ -1,0 +1,43 @@
+"""A line of the benchmark's table, and the clock."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Line:
+    """Times are in seconds. With a `baseline`, `target` is the least ratio; without, the most seconds."""
+
+    work: str
+    ours: float
+    baseline: float | None = None
+    target: float | None = None
+    check: str = ""  # what was compared, and how close it came
+    agrees: bool = True
+
+    def cells(self) -> list[str]:
+        if self.baseline is None:
+            times, met = ["", ""], self.ours < (self.target or 0)
+        else:
+            ratio = self.baseline / self.ours
+            times, met = [f"{self.baseline:.3g}", f"{ratio:.3g}×"], ratio >= (self.target or 0)
+        wanted = f"{self.target:g}×" if self.baseline and self.target else f"under {self.target} s"
+        verdict = f"{wanted}: {'met' if met else 'missed'}" if self.target else ""
+        return [
+            self.work,
+            f"{self.ours:.3g}",
+            *times,
+            verdict,
+            "DISAGREES: " * (not self.agrees) + self.check,
+        ]
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    """`work` must have its result on the host when it returns."""
+    began = time.perf_counter()
+    found = work()
+    return time.perf_counter() - began, found

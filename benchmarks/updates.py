@@ -1,0 +1,74 @@
+"""A training update, beside a plain transformers loop on the same rows. Each side has its own process."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from benchmarks.timing import Line
+from training import local, work
+from training.loop import Trainer, rate_at
+from training.placement import Placement
+from training.reading import read_recipe
+from training.runs import Run, find_run
+
+_WARM, _ROUNDS, _EACH = 6, 5, 10  # updates that are not timed; rounds that are, and the updates of each
+
+
+def updates() -> Iterator[Line]:
+    cases = [("demo", "cpu", 1.5), ("bios-demo", "cpu", 1.5)]
+    for name, device, target in cases + [("forms-410m", "cuda", 6)] * torch.cuda.is_available():
+        with Run.create(read_recipe(name), Placement.of(device=device)) as run:
+            work.make_base(run)
+        (ours, own), (theirs, plain) = _side(run, "ours", local.KEEP_MEMORY), _side(run, "plain", {})
+        apart = max(abs(a - b) for a, b in zip(own, plain, strict=True))
+        title = f"An update of {name} on {device}, {run.placement.threads} thread, against a plain loop"
+        check = f"{len(own)} losses within {apart:.0e}"
+        yield Line(title, ours, theirs, target, check, apart < (0.01 if device == "cpu" else 0.1))
+
+
+def _side(run: Run, side: str, environment: dict[str, str]) -> Any:
+    command = [sys.executable, "-m", __name__, run.id, side]
+    return json.loads(subprocess.check_output(command, env=os.environ | environment))
+
+
+def _plain(network: Any, stage: work.StageWork, losses: list[float]) -> Iterator[None]:
+    settings = stage.stage
+    optimiser = torch.optim.AdamW(
+        network.parameters(), weight_decay=settings.weight_decay, eps=settings.epsilon
+    )
+    for step in range(settings.updates):
+        rows = stage.lesson.corpus.batch(step)
+        loss = network(**{k: torch.from_numpy(v).long().to(network.device) for k, v in rows.items()}).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), settings.clip)
+        optimiser.param_groups[0]["lr"] = rate_at(step, settings)
+        optimiser.step()
+        optimiser.zero_grad()
+        losses.append(loss.item())
+        yield
+
+
+def _time(run: Run, side: str) -> tuple[float, list[float]]:
+    """The median round's seconds an update, and every loss."""
+    job, losses, rounds = run.jobs[1], list[float](), []
+    stage = work.StageWork(run, job, work.set_up(run, job, None))
+    trainer: Trainer = stage.trainer
+    steps = trainer.updates(stage.lesson.corpus) if side == "ours" else _plain(trainer.network, stage, losses)
+    for count in [_WARM] + [_EACH] * _ROUNDS:
+        began = time.perf_counter()
+        for _ in range(count):
+            next(steps)
+        losses += trainer.losses()
+        rounds.append((time.perf_counter() - began) / count)
+    return statistics.median(rounds[1:]), losses
+
+
+if __name__ == "__main__":
+    print(json.dumps(_time(find_run(sys.argv[1]), sys.argv[2])))

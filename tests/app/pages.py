@@ -1,0 +1,48 @@
+"""The pages, run without a browser."""
+
+import html
+import re
+
+from streamlit.testing.v1 import AppTest
+
+SCRIPT = """
+import streamlit as st
+from app.ui import shell
+shell.show(st.session_state["page"])
+"""
+
+
+def open_page(name, **state):
+    app = AppTest.from_string(SCRIPT, default_timeout=120)
+    for key, value in ({"page": name, "facts.most": 40} | state).items():
+        app.session_state[key] = value
+    return ran(app)
+
+
+def ran(app):
+    app = app.run()
+    assert not app.exception, app.exception[0].stack_trace
+    return app
+
+
+def headline(app):
+    bodies = "".join(element.proto.body for element in app.get("html"))
+    return html.unescape(re.sub("<.*?>", "", re.search('<p class="headline">(.*?)</p>', bodies)[1]))
+
+
+def errors(app):
+    return [re.sub(r"\\(.)", r"\1", error.value) for error in app.error]
+
+
+def press(app, label):
+    next(button for button in app.button if button.label == label).click()
+    return ran(app)
+
+
+def open_link(name, code, **state):
+    """As a new browser would."""
+    app = AppTest.from_string(SCRIPT, default_timeout=120)
+    app.query_params["view"] = code
+    for key, value in ({"page": name} | state).items():
+        app.session_state[key] = value
+    return ran(app)

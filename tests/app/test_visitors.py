@@ -1,0 +1,137 @@
+"""What a visitor can and cannot do, asked of the functions that act and not of the pages that hide them."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import interp
+from app import access, findings, limits, links, results, shelf
+from app.ui.model_picker import catalogued
+from app.views import FactSet, Scope
+from interp import added, shared
+from interp import workspace as workspaces
+from interp.checkpoints import find, shipped_models
+from interp.forms import Form
+from tests.app.pages import errors, headline, open_link
+from tests.interp import tiny
+from training import control
+from training.placement import Placement
+from training.reading import read_recipe
+from training.runs import trajectory
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+DEMO = Scope(model="demo/statements", facts=FactSet(model="demo/statements", most=10))
+
+
+@pytest.fixture
+def visit(monkeypatch):
+    return lambda visiting=True: monkeypatch.setattr(workspaces, "visiting", lambda: visiting)
+
+
+@pytest.fixture
+def mine(tmp_path):
+    folder = shutil.copytree(find("demo/shifted").path, tmp_path / "secret")
+    return shelf.keep_model(added.Added(str(folder)), "mine")
+
+
+def test_a_visitor_changes_nothing_and_sees_none_of_the_owner_s_files(visit, mine, few, workspace):
+    kept = shelf.keep_facts(few[1], "few.csv")
+    file, folder = shelf.fact_file(kept), find(mine).path
+    shutil.copytree(FIXTURES / "findings-1", workspace / "findings")
+    finding = findings.read(name := findings.ids()[0])
+    before = sorted(workspace.rglob("*"))
+    visit()
+    for action in (
+        lambda: control.start(read_recipe("smoke"), Placement.of()),
+        lambda: shelf.keep_facts(few[1], "more.csv"),
+        lambda: shelf.keep_form(Form("mine", "{subject} is")),
+        lambda: shelf.remove("facts", kept),
+        lambda: shelf.share(mine),
+        lambda: shared.remove(mine),
+        lambda: shelf.find_direction(str(file)),
+        lambda: FactSet(file=str(file)).read(),
+        lambda: DEMO.facts.but(taught=str(file)).read(),
+        *(lambda model=model: find(model) for model in (mine, folder, "openai-community/gpt2")),
+        findings.ids,
+        lambda: findings.read(name),
+        lambda: findings.pin(finding),
+        lambda: findings.delete(name),
+    ):
+        with pytest.raises(interp.InputError, match="read-only for you"):
+            action()
+    assert set(catalogued()) == {one.name for one in shipped_models()} and not shelf.fact_files()
+    assert results.result(DEMO.view("evaluate", forms=["statement"]))["accuracy"].item() == 1
+    assert sorted(workspace.rglob("*")) == before
+
+
+def test_a_shared_model_is_open_to_visitors_until_it_is_taken_back(visit, mine, command):
+    assert [row["name"] for row in command("share", mine, "--json").rows] == [mine]
+    visit()
+    app = open_link("Similarity", code := links.encode({"model": mine, "facts.most": 10}))
+    assert mine in headline(app) and not trajectory(mine)
+    visit(False)
+    assert command("share", mine, "--stop", "--json").rows == []
+    visit()
+    assert "the owner has shared" in errors(open_link("Similarity", code))[0]
+
+
+def test_a_shared_adapter_brings_its_base_without_listing_it(visit, tmp_path):
+    from peft import LoraConfig, get_peft_model
+
+    network, tokenizer = tiny.build("llama")
+    for part in (network, tokenizer):
+        part.save_pretrained(base := tmp_path / "base")
+    get_peft_model(network, LoraConfig(target_modules=["q_proj"])).save_pretrained(tmp_path / "adapter")
+    shelf.share(name := shelf.keep_model(added.Added(str(tmp_path / "adapter"), str(base)), "tuned"))
+    fingerprint = find(name).fingerprint
+    visit()
+    assert interp.load(name).fingerprint == fingerprint
+    assert [one for one in catalogued() if not one.startswith(("demo/", "bios/"))] == [name]
+
+
+def test_a_folder_is_not_shared_under_its_path(mine, command):
+    assert "under a name" in command("share", find(mine).path).err
+
+
+def test_a_share_of_the_first_release_is_read(workspace):
+    shutil.copytree(FIXTURES / "shared-1", workspace / "shared")
+    assert shared.models() == {"mine": [shared.Place("mine", "/models/mine", None, False)]}
+
+
+@pytest.mark.parametrize(
+    ("view", "what"),
+    [
+        (DEMO.view("trace", form="list", samples=10**9), "draws"),
+        (DEMO.view("complete", prompts="a" * 1001), "characters"),
+        (DEMO.view("patch_pairs", pairs=[interp.Pair("a", "b", "c", "d")] * 21), "pairs"),
+        (DEMO.view("evaluate", forms=["list"] * 65), "forms"),
+    ],
+)
+def test_a_visitor_s_request_is_bounded_in_size(visit, view, what):
+    visit()
+    with pytest.raises(interp.InputError, match=f"at most .*{what}"):
+        results.result(view)
+
+
+def test_a_visitor_s_request_is_bounded_in_time_and_the_owner_s_is_not(visit, monkeypatch, forgetful):
+    monkeypatch.setattr(limits, "SECONDS", 0)
+    view = DEMO.view("patch", form="list", source_form="statement")
+    visit()
+    with pytest.raises(interp.InputError, match="0 seconds"):
+        results.result(view)
+    visit(False)
+    assert len(results.result(view))
+
+
+def test_the_ticket_works_once_and_a_thread_without_a_browser_is_a_visitor():
+    ticket = (keys := access.Keys()).ticket
+    assert [keys.admit(one) for one in (ticket, ticket, "", "é", keys.token, keys.token)] == [
+        1,
+        0,
+        0,
+        0,
+        1,
+        1,
+    ]
+    assert keys.is_visiting()

@@ -1,0 +1,119 @@
+import re
+import struct
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from app import shelf
+from interp import Fact, Facts
+from tests.browser.conftest import Workbench
+
+HOSTILE = "=<img src=x onerror=alert(1)> **b** $x$ {a} %{y}"
+
+
+def visitor_of(workbench, browser):
+    return Workbench(
+        browser.new_context(viewport={"width": 1440, "height": 900}).new_page(), workbench.server
+    )
+
+
+def saved(page, button):
+    with page.expect_download() as download:
+        button.click()
+    return Path(download.value.path()).read_bytes()
+
+
+def test_the_token_makes_an_owner_and_a_link_shows_a_visitor_the_same_cell(workbench, browser):
+    page, server = workbench.page, workbench.server
+    server.start()
+    workbench.open()
+    workbench.click_cell("accuracy-map", 4)
+    expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
+    workbench.settle()
+    assert server.token not in (link := page.url)
+    page.reload()
+    expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
+    expect(page.get_by_test_id("stTopNavLink").filter(has_text="Train").first).to_be_attached()
+
+    other = visitor_of(workbench, browser)
+    other.page.goto(f"{link}&token=wrong")
+    expect(other.card("behind")).to_contain_text("demo/five-forms, asked as list")
+    expect(other.page.get_by_text("You are a visitor. To be the owner")).to_be_visible()
+    assert other.page.get_by_test_id("stTopNavLink").filter(has_text="Train").count() == 0
+    refusal = other.page.request.put(f"{server.address}/_stcore/upload_file/a/b")
+    assert (refusal.status, refusal.text()) == (403, "A visitor cannot upload a file.")
+    other.page.context.close()
+
+
+@pytest.mark.slow
+def test_text_stays_text_from_the_page_to_a_report_that_needs_no_network(workbench, browser, tmp_path):
+    page, alerts = workbench.page, []
+    page.on("dialog", lambda dialog: alerts.append(dialog.message))
+    shelf.keep_facts(Facts(Fact(f"{HOSTILE}{n}", "capital", f"{HOSTILE}{n}") for n in range(3)), "odd.csv")
+    workbench.server.start()
+    workbench.open()
+    workbench.type_into("Facts", "odd")
+    expect(workbench.headline).to_contain_text("of 3 facts")
+    workbench.type_into("Forms", form := "<i>$x$</i> {subject}")
+    page.keyboard.press("Escape")
+    expect(page.locator(".st-key-accuracy-map .ytick").last).to_have_text(form)
+    workbench.settle()
+    assert f"'{HOSTILE}0" in saved(page, workbench.card("behind").get_by_role("button", name="CSV")).decode()
+
+    page.locator(".st-key-share-retrieval button:visible").click()
+    page.get_by_role("tab", name="SVG and PNG").click()
+    expect((panel := page.frame_locator("iframe")).locator(".ytick").last).to_have_text(form)
+    assert b"&lt;i&gt;$x$&lt;/i&gt;" in saved(page, panel.get_by_text("Save as SVG"))
+    assert struct.unpack(">II", saved(page, panel.get_by_text("Save as PNG"))[16:24]) == (4 * 720, 4 * 420)
+    page.get_by_role("tab", name="Pin").click()
+    for label in ("Title", "Note"):
+        page.get_by_role("textbox", name=label).fill(HOSTILE)
+    workbench.button("Pin it").click()
+    expect(page.get_by_text("Pinned.")).to_be_visible()
+
+    workbench.server.kill()
+    workbench.server.start()
+    workbench.open("findings")
+    expect(page.locator(".note")).to_have_text(HOSTILE)
+    expect(page.get_by_text(f"1. {HOSTILE}", exact=True)).to_be_visible()
+    (file := tmp_path / "report.html").write_bytes(saved(page, workbench.button("Report")))
+    assert workbench.server.token not in file.read_text()
+    workbench.button("Open live").click()
+    expect(page.locator(".st-key-accuracy-map .ytick").last).to_have_text(form)
+
+    workbench.server.kill()
+    page.context.set_offline(True)
+    page.goto(file.as_uri())
+    expect(page.locator("h2")).to_have_text(f"1. {HOSTILE}")
+    expect(page.locator(".ytick").last).to_have_text(form)
+    page.get_by_text("The outputs for each fact").click()
+    expect(page.get_by_role("cell", name=f"{HOSTILE}0", exact=True).first).to_be_visible()
+    assert f"'{HOSTILE}0" in saved(page, page.get_by_text("Save as CSV").last).decode()
+    assert not alerts and not page.locator("main img").count()
+
+
+@pytest.mark.slow
+def test_the_tour_resets_the_controls_and_back_returns_to_the_view_before(workbench):
+    page = workbench.page
+    workbench.server.start()
+    workbench.open("patch")
+    workbench.type_into("Site", "MLP")
+    expect(workbench.headline).to_contain_text("the MLP")
+    workbench.go_to("Retrieval", "gets")
+    workbench.type_into("Metric", "margin")
+    workbench.settle()
+    workbench.button("Take the tour").click()
+    expect(page.get_by_text("1 of 6.")).to_be_visible()
+    expect(page.get_by_role("combobox", name="Metric")).to_have_value("accuracy")
+    workbench.button("Next").click()
+    expect(workbench.headline).to_have_text(re.compile(r"Patching layer \d with"))
+    expect(page.get_by_role("combobox", name="Site")).to_have_value("Residual stream")
+    workbench.settle()
+    workbench.type_into("Site", "MLP")
+    expect(workbench.headline).to_contain_text("the MLP")
+    workbench.settle()
+    page.wait_for_timeout(2000)
+    page.go_back()
+    expect(workbench.headline).to_have_text(re.compile(r"Patching layer \d with"))
+    expect(page.get_by_role("combobox", name="Site")).to_have_value("Residual stream")
