@@ -54,7 +54,7 @@ class _Script:
         parts += [f"{view.other_argument}={self._model(scope, other)}" for other in view.models[1:]]
         for name, value in given.items():
             if name in ("interventions", "pairs", "saved"):
-                parts += [f"{name}={self._named(name, _literal(value))}"] * bool(value)
+                parts += [f"{name}={self._named(name, _literal(value))}"] if value else []
             elif (name, value) != ("match", "auto"):
                 parts.append(f"{name}={_literal(_plain(value, view.facts))}")
         return _call(f"interp.{view.analysis}", parts)

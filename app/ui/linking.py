@@ -29,6 +29,8 @@ class _Address:
     taken: dict[str, Any] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     dumps: dict[str, Callable[[], Any]] = field(default_factory=dict)  # of this run's controls
+    controls: dict[str, bool] = field(default_factory=dict)  # those that are `kept`, and whether each is new
+    firsts: dict[str, Any] = field(default_factory=dict)
 
 
 def _address() -> _Address:
@@ -39,7 +41,7 @@ def _address() -> _Address:
 def begin(page: str) -> None:
     """Before any control is drawn."""
     address, given = _address(), st.query_params.get(links.PARAMETER)
-    address.dumps = {}
+    address.dumps, address.controls = {}, {}
     if address.page != page:
         address.page, address.opening, address.missing = page, None, []
     stale = time.monotonic() - address.replaced.get(given or "", -_LAG) < _LAG
@@ -85,8 +87,21 @@ def linked(key: str, read: Callable[[Any], Any] = lambda value: value) -> str:
 
 
 def kept(key: str, read: Callable[[Any], Any] = lambda value: value) -> dict[str, Any]:
-    """The arguments of a control that is in the link, and keeps its value while another page is open."""
-    return {"key": linked(key, read), "persist_state": "session"}
+    """The arguments of a control that is in the link, and keeps its value while another page is open.
+
+    A browser goes on showing a value that is merely dropped, so a link without one sets the control's first.
+    """
+    address, state = _address(), st.session_state
+
+    def load(value: Any) -> None:
+        if key in (address.opening or ()):
+            state[key] = address.taken[key] = None if value is None else read(value)
+        elif key in address.firsts:
+            state[key] = address.firsts[key]
+
+    follow(key, lambda: state.get(key), load)
+    address.controls[key] = key not in state or address.controls.get(key, False)
+    return {"key": key, "persist_state": "session"}
 
 
 def as_spot(value: Any) -> Any:
@@ -120,7 +135,9 @@ def finish(place: Any) -> None:
             text.plain(" ".join([*missing, "The page shows its usual choice."])), icon=":material/link_off:"
         )
     address.opening, address.taken = None, {}
-    state = {key: value for key, dump in address.dumps.items() if (value := dump()) is not None}
+    values = {key: dump() for key, dump in address.dumps.items()}
+    state = {key: value for key, value in values.items() if value is not None or key in address.controls}
+    address.firsts = {key: values[key] for key, new in address.controls.items() if new} | address.firsts
     if (code := links.encode(state)) != address.code:
         now = time.monotonic()
         address.replaced = {old: at for old, at in address.replaced.items() if now - at < _LAG} | {

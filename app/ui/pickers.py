@@ -100,7 +100,8 @@ def position(key: str, width: Any, *, every: bool = False) -> Any:
 def forms(
     label: str, key: str, default: Sequence[str], facts: Facts, placeholder: str | None = None
 ) -> list[str]:
-    names = _form_names(facts, st.session_state.get(linked(key), ()))
+    own = kept(key)
+    names = _form_names(facts, st.session_state.get(key, ()))
     picked = st.multiselect(
         label,
         names,
@@ -110,7 +111,7 @@ def forms(
         select_all=False,
         placeholder=placeholder,
         wrap=True,
-        **kept(key),
+        **own,
     )
     return list(picked)
 

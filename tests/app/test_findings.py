@@ -81,7 +81,7 @@ def test_a_note_stays_text_in_the_report():
 
 
 def test_a_finding_of_the_first_release_opens_whole(workspace):
-    shutil.copytree(FIXTURES / "findings-1", workspace / "findings")
+    shutil.copytree(FIXTURES / "findings-v1", workspace / "findings")
     (finding,) = map(findings.read, findings.ids())
     assert (finding.about.title, len(finding.exhibit.each.rows)) == ("Accuracy by form", 8)
     assert finding.exhibit.models[0].fingerprint in report.of([finding], "")

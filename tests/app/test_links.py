@@ -60,7 +60,8 @@ def test_a_link_that_was_cut_short_says_so(cut):
 def test_what_is_too_large_for_an_address_stays_in_the_workspace(workspace):
     generator = random.Random(0)
     state = {"model": "demo/shifted", "stack": [generator.random() for _ in range(20_000)]}
-    assert len(code := links.encode(state)) < 300
+    code = links.encode(state)
+    assert len(code) < 300
     links._apart.clear()
     assert links.decode(code) == state
     next((workspace / "links").iterdir()).unlink()
@@ -69,7 +70,7 @@ def test_what_is_too_large_for_an_address_stays_in_the_workspace(workspace):
 
 
 def test_a_link_of_the_first_release_opens():
-    app = open_link("Patch", (FIXTURES / "link-1.txt").read_text().strip())
+    app = open_link("Patch", (FIXTURES / "link-v1.txt").read_text().strip())
     assert not errors(app) and not app.warning
     assert app.session_state["model"] == "demo/shifted"
     assert [str(entry) for entry in app.session_state["stack"]] == ["zero-ablate head 4.1, last token"]

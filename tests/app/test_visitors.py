@@ -38,7 +38,7 @@ def mine(tmp_path):
 def test_a_visitor_changes_nothing_and_sees_none_of_the_owner_s_files(visit, mine, few, workspace):
     kept = shelf.keep_facts(few[1], "few.csv")
     file, folder = shelf.fact_file(kept), find(mine).path
-    shutil.copytree(FIXTURES / "findings-1", workspace / "findings")
+    shutil.copytree(FIXTURES / "findings-v1", workspace / "findings")
     finding = findings.read(name := findings.ids()[0])
     before = sorted(workspace.rglob("*"))
     visit()
@@ -95,7 +95,7 @@ def test_a_folder_is_not_shared_under_its_path(mine, command):
 
 
 def test_a_share_of_the_first_release_is_read(workspace):
-    shutil.copytree(FIXTURES / "shared-1", workspace / "shared")
+    shutil.copytree(FIXTURES / "shared-v1", workspace / "shared")
     assert shared.models() == {"mine": [shared.Place("mine", "/models/mine", None, False)]}
 
 

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PROGRAM = Path(sys.executable).with_name("recallscope")
-PATIENCE = 120_000  # milliseconds; a loaded machine imports torch slowly
+PATIENCE = 40_000  # milliseconds; a loaded machine imports torch slowly
 expect.set_options(timeout=PATIENCE)
 
 

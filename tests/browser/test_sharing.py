@@ -1,6 +1,7 @@
 import re
 import struct
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from playwright.sync_api import expect
@@ -31,7 +32,8 @@ def test_the_token_makes_an_owner_and_a_link_shows_a_visitor_the_same_cell(workb
     workbench.click_cell("accuracy-map", 4)
     expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
     workbench.settle()
-    assert server.token not in (link := page.url)
+    link = page.url
+    assert server.token not in link
     page.reload()
     expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
     expect(page.get_by_test_id("stTopNavLink").filter(has_text="Train").first).to_be_attached()
@@ -64,7 +66,7 @@ def test_text_stays_text_from_the_page_to_a_report_that_needs_no_network(workben
     page.locator(".st-key-share-retrieval button:visible").click()
     page.get_by_role("tab", name="SVG and PNG").click()
     expect((panel := page.frame_locator("iframe")).locator(".ytick").last).to_have_text(form)
-    assert b"&lt;i&gt;$x$&lt;/i&gt;" in saved(page, panel.get_by_text("Save as SVG"))
+    assert form in ElementTree.fromstring(saved(page, panel.get_by_text("Save as SVG"))).itertext()
     assert struct.unpack(">II", saved(page, panel.get_by_text("Save as PNG"))[16:24]) == (4 * 720, 4 * 420)
     page.get_by_role("tab", name="Pin").click()
     for label in ("Title", "Note"):
