@@ -112,7 +112,8 @@ class Shown:
         each = None
         if get and (views := self.per_fact):
             parts = zip(get(views), views, strict=True)
-            each = Table.of(pd.concat([frame.assign(model=view.scope.model) for frame, view in parts]))
+            joined = pd.concat([frame.assign(model=view.scope.model) for frame, view in parts])
+            each = Table.of(joined[["model", *joined.columns.drop("model")]])
         return Exhibit(
             created=datetime.now().astimezone().isoformat(timespec="seconds"),
             method=METHODS[self.views[0].analysis] if self.views else self.method,

@@ -78,7 +78,7 @@ def show(page: str) -> None:
     if not number:
         return
     step = STEPS[number - 1]
-    with st.container(border=True, horizontal=True, vertical_alignment="center", key="tour-step"):
+    with st.container(border=True, horizontal=True, vertical_alignment="center", wrap=False, key="tour-step"):
         words = f"  \n{step.words} *{step.try_it}*" * (page == step.page)
         st.markdown(f"**{number} of {len(STEPS)}. {step.title}**{words}", width="stretch")
         st.button("Back", on_click=_go, args=[number - 1], disabled=number == 1)

@@ -3,7 +3,7 @@ for (const panel of document.querySelectorAll("figure")) {
   const {data, layout} = JSON.parse(panel.querySelector("script").textContent);
   const size = name => Math.min(Math.max(Number(panel.querySelector(`[name=${name}]`).value) || 0, 150), 4000);
   const plot = panel.querySelector(".plot");
-  const axis = {linecolor: "#444", tickfont: {size: 13}};
+  const axis = {linecolor: "#444", tickfont: {size: 13}, ticklabelstandoff: 4};
   const font = {family: "Helvetica, Arial, sans-serif", size: 14, color: "#1c2430"};
   layout.template = {layout: {font, paper_bgcolor: "white", xaxis: axis, yaxis: axis}};
   const draw = () => Plotly.react(
@@ -15,5 +15,6 @@ for (const panel of document.querySelectorAll("figure")) {
     button.onclick = () => Plotly.downloadImage(
       plot, {format, scale, width: size("width"), height: size("height"), filename: panel.dataset.name});
   }
-  draw();
+  // Labels are measured as they are drawn, which needs the panel to be in sight.
+  new ResizeObserver(() => plot.offsetWidth && !plot.data && draw()).observe(plot);
 }

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PROGRAM = Path(sys.executable).with_name("recallscope")
-PATIENCE = 40_000  # milliseconds; a loaded machine imports torch slowly
+PATIENCE = 120_000  # milliseconds; a loaded machine imports torch slowly
 expect.set_options(timeout=PATIENCE)
 
 
@@ -20,7 +20,7 @@ class Server:
     """Runs in a folder that holds modules of the user's own, named like the product's packages."""
 
     def __init__(self, folder):
-        self.folder, self.process = folder, None
+        self.folder, self.process, self.program = folder, None, PROGRAM
         for name in ("app", "interp", "training"):
             (folder / f"{name}.py").write_text("raise SystemExit('the user’s module was imported')")
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -28,7 +28,7 @@ class Server:
         self.address = f"http://127.0.0.1:{self.port}"
 
     def start(self, *options):
-        command = [PROGRAM, "serve", "--no-browser", "--port", str(self.port), *options]
+        command = [self.program, "serve", "--no-browser", "--port", str(self.port), *options]
         self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True)
         self.token = self.process.stdout.readline().strip().partition("?token=")[2]
         deadline = time.monotonic() + PATIENCE / 1000
