@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import difflib
 import json
-from collections.abc import Iterable
+import os
 from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from pathlib import Path
 
@@ -108,7 +109,7 @@ class Checkpoint:
     def tokenizer_folder(self) -> Path:
         """A Trainer often saves the tokenizer only above its checkpoints, or not at all."""
         for folder in (self.path, *[self.path.parent] * self.path.name.startswith("checkpoint-")):
-            if any(any(folder.glob(pattern)) for pattern in ("tokenizer.*", "vocab*", "*.model")):
+            if _files(folder, ("tokenizer.*", "vocab*", "*.model")):
                 return folder
         if lender := self.adapter_base or (find(self.base, weights=False) if self.base else None):
             return lender.tokenizer_folder
@@ -131,7 +132,7 @@ class Checkpoint:
             lent = [base.fingerprint]
         else:
             folder = self.tokenizer_folder
-            files, lent = files + _files(folder, hub.SETTINGS) * (folder != self.path), []
+            files, lent = files + (_files(folder, hub.SETTINGS) if folder != self.path else []), []
         parts = [*(f"{file.name} {_digest(file, _stamp(file))}" for file in files), *lent]
         return xxhash.xxh3_64_hexdigest("\n".join(parts).encode())
 
@@ -154,8 +155,14 @@ class Checkpoint:
         write_text(self.path / EVALUATION, each.to_csv(index=False, float_format="%.4f"))
 
 
-def _files(folder: Path, patterns: Iterable[str]) -> list[Path]:
-    return sorted({file for pattern in patterns for file in folder.glob(pattern) if file.is_file()})
+def _files(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208 (each click asks this many times)
+    return [file for file in _matching(folder, tuple(names), patterns) if file.is_file()]
+
+
+@lru_cache(maxsize=1024)
+def _matching(folder: Path, names: tuple[str, ...], patterns: tuple[str, ...]) -> list[Path]:
+    return [folder / name for name in sorted(names) if any(fnmatchcase(name, one) for one in patterns)]
 
 
 def _stamp(file: Path) -> tuple[int, ...]:

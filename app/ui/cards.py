@@ -7,13 +7,18 @@ from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
+import plotly.io as pio
 import streamlit as st
 
 from app.csv_text import to_csv
 from app.ui import downloading, text, waiting
 from interp import hub
 from interp.errors import InputError
+from interp.figures.style import PALETTE
 from interp.workspace import Workspace
+
+# Streamlit's own template is most of what each figure copies, and the browser adds the theme anyway.
+pio.templates.default = go.layout.Template(layout={"colorway": PALETTE})
 
 CHART = {
     "displaylogo": False,

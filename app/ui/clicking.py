@@ -18,7 +18,13 @@ from interp.figures.style import ORANGE
 
 Spot: TypeAlias = tuple[Any, Any]
 _CLEAR = "rgba(0,0,0,0)"
-_SHOWN_WHEN_SELECTED = {"selected": {"marker": {"opacity": 1}}, "unselected": {"marker": {"opacity": 0}}}
+_OVERLAY = {
+    "selected": {"marker": {"opacity": 1}},
+    "unselected": {"marker": {"opacity": 0}},
+    "hoverinfo": "text",
+    "hoverlabel": {"bgcolor": "#1c2430", "font": {"color": "white"}, "bordercolor": "#1c2430"},
+    "showlegend": False,
+}
 
 
 @dataclass
@@ -27,6 +33,7 @@ class _Mount:
     first: Spot | None
     marked: Spot | None
     count: int
+    figure: go.Figure | None = None  # with its overlay
 
 
 def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
@@ -40,16 +47,17 @@ def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
 def cells(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Callable[[Spot], None]) -> None:
     """Draw a heat map whose (column, row) the caller keeps."""
     spots, heat = _cells(figure), figure.data[0]
-    overlay = go.Bar(
-        x=[i for i, _ in spots.values()],
-        y=[0.96] * len(spots),
-        base=[j - 0.48 for _, j in spots.values()],
-        width=0.98,
-        marker={"color": _CLEAR, "opacity": 0, "line": {"color": ORANGE, "width": 2.5}},
-        hovertext=[heat.hovertext[j][i] for i, j in spots.values()],
-    )
-    heat.hoverinfo = "skip"
-    figure.update_layout(barmode="overlay")
+    tips = heat.hovertext
+    overlay = {
+        "type": "bar",
+        "x": [i for i, _ in spots.values()],
+        "y": [0.96] * len(spots),
+        "base": [j - 0.48 for _, j in spots.values()],
+        "width": 0.98,
+        "marker": {"color": _CLEAR, "opacity": 0, "line": {"color": ORANGE, "width": 2.5}},
+        "hovertext": [tips[j][i] for i, j in spots.values()],
+    }
+    heat.hoverinfo, figure.layout.barmode = "skip", "overlay"
     _draw(figure, overlay, list(spots), key, height, marked, on_pick)
 
 
@@ -63,23 +71,31 @@ def points(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Call
         line.hoverinfo = "skip"
     x, y, tips = zip(*spots.values(), strict=True)
     ring = {"size": 17, "color": _CLEAR, "opacity": 0, "line": {"color": ORANGE, "width": 2.5}}
-    overlay = go.Scatter(x=x, y=y, hovertext=tips, mode="markers", marker=ring, cliponaxis=False)
+    overlay = {
+        "type": "scatter",
+        "x": x,
+        "y": y,
+        "hovertext": tips,
+        "mode": "markers",
+        "marker": ring,
+        "cliponaxis": False,
+    }
     _draw(figure, overlay, list(spots), key, height, marked, on_pick)
 
 
 def _cells(figure: go.Figure) -> dict[Spot, tuple[int, int]]:
-    heat = figure.data[0]
+    names, values = figure.data[0].meta, figure.data[0].z  # Plotly copies them at each reading
     return {
         (column, row): (i, j)
-        for j, row in enumerate(heat.meta["rows"])
-        for i, column in enumerate(heat.meta["columns"])
-        if heat.z[j][i] is not None
+        for j, row in enumerate(names["rows"])
+        for i, column in enumerate(names["columns"])
+        if values[j][i] is not None
     }
 
 
 def _draw(
     figure: go.Figure,
-    overlay: Any,
+    overlay: dict[str, Any],
     spots: Sequence[Spot],
     key: str,
     height: int,
@@ -98,12 +114,13 @@ def _draw(
         if mount.marked:
             on_pick(mount.marked)
 
-    first = [index for index, spot in enumerate(spots) if spot == mount.first]
-    overlay.update(_SHOWN_WHEN_SELECTED, selectedpoints=first, hoverinfo="text", showlegend=False)
-    overlay.hoverlabel = {"bgcolor": "#1c2430", "font": {"color": "white"}, "bordercolor": "#1c2430"}
-    figure.update_traces(unselected={"marker": {"opacity": 1}}, selector={"type": "scatter"})
-    figure.add_trace(overlay).update_layout(xaxis_fixedrange=True, yaxis_fixedrange=True)
+    if mount.figure is None:
+        first = [index for index, spot in enumerate(spots) if spot == mount.first]
+        figure.update_traces(unselected={"marker": {"opacity": 1}}, selector={"type": "scatter"})
+        figure.add_trace(overlay | _OVERLAY | {"selectedpoints": first})
+        figure.layout.xaxis.fixedrange = figure.layout.yaxis.fixedrange = True
+        mount.figure = figure
     with st.container(key=key):
         st.plotly_chart(
-            figure, key=widget, height=height, config=CHART, on_select=clicked, selection_mode="points"
+            mount.figure, key=widget, height=height, config=CHART, on_select=clicked, selection_mode="points"
         )
