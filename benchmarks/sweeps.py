@@ -12,7 +12,7 @@ from interp.forms import as_form
 from interp.workspace import shipped
 
 MODEL = "EleutherAI/pythia-410m"
-_KNOWN = "Q: What is the capital of {subject}?\nA:", "Country: {subject}\nCapital:"
+_KNOWN = "Country: {subject}\nCapital:", "{subject} and its capital,"  # forms in which it knows most
 _GENERATED = 6  # tokens
 
 
@@ -33,7 +33,7 @@ def sweeps() -> Iterator[Line]:
     model, lens = _both()
     invented, real = (
         find("demo/statements").facts()[:100],
-        interp.read_facts(shipped("assets") / "capitals.csv"),
+        interp.real_capitals(),
     )
     yield (missing := _sweep(model, lens, invented, "list", "statement", "invented", 8))
     yield _generating(model, lens, invented, missing.ours)
