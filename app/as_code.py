@@ -18,7 +18,7 @@ from interp.workspace import shipped
 _WIDTH = 100
 
 
-def of_views(views: Sequence[View], figure: str = "") -> str:
+def of_views(views: Sequence[View], figure: str = "", part: str = "") -> str:
     """It ends with `frame`, and with `figure` if that gives a call of one of `interp.figures`."""
     script = _Script()
     calls = [script.call(view) for view in views]
@@ -29,8 +29,9 @@ def of_views(views: Sequence[View], figure: str = "") -> str:
             f"{call}.assign(model={view.scope.model!r})" for call, view in zip(calls, views, strict=True)
         )
         lines = [f"parts = {_listed('[', list(parts), ']')}", "frame = pd.concat(parts, ignore_index=True)"]
+    lines += [f"frame = pd.DataFrame(frame.attrs[{part!r}])"] * bool(part)
     lines += [f"figure = interp.figures.{figure}"] * bool(figure)
-    imports = "import interp" + "\nimport pandas as pd" * (len(calls) > 1 or figure.count("(pd.") > 0)
+    imports = "import interp" + "\nimport pandas as pd" * (len(calls) > 1 or bool(part))
     defined = [f"{name} = {code}" for code, name in script.names.items()]
     return "\n\n".join([imports, "\n".join(defined), "\n".join(lines)]) + "\n"
 

@@ -66,6 +66,12 @@ class Exhibit(Value):
     made: dict[str, str]
     notes: list[str]
 
+    @property
+    def setting(self) -> str:
+        """What a reader must know before the figure."""
+        under = self.made.get("Interventions", "none")
+        return ", ".join(one.name for one in self.models) + f", under: {under}" * (under != "none")
+
     def changes(self) -> list[str]:
         return [change for one in self.models if (change := one.change())]
 
@@ -83,6 +89,7 @@ class Shown:
     views: Sequence[View] = ()
     call: str = ""
     method: str = ""
+    part: str = ""  # the table in the result's attrs that the frame is, if it is not the result itself
 
     @property
     def picture(self) -> dict[str, Any] | None:
@@ -96,7 +103,7 @@ class Shown:
     @property
     def code(self) -> str:
         return (
-            as_code.of_views(self.views, self.call)
+            as_code.of_views(self.views, self.call, self.part)
             if self.views
             else as_code.of_records(self.frame, self.picture)
         )

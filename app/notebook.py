@@ -15,7 +15,9 @@ def of(findings: Sequence[Finding]) -> str:
     for finding in findings:
         about, exhibit = finding.about, finding.exhibit
         models = ", ".join(f"{one.name} (fingerprint {one.fingerprint})" for one in exhibit.models)
-        paragraphs = filter(None, [about.note, exhibit.method, models and f"Pinned from {models}."])
+        paragraphs = filter(
+            None, [exhibit.setting, about.note, exhibit.method, models and f"Pinned from {models}."]
+        )
         words = [_inert("h2", about.title), *(_inert("p", one) for one in paragraphs)]
         last = "figure" if "\nfigure = " in exhibit.code else "frame"
         cells += [v4.new_markdown_cell("\n".join(words)), v4.new_code_cell(exhibit.code + last)]

@@ -10,6 +10,7 @@ from app.exhibits import Getter, Shown
 from app.ui import text
 from app.views import Scope
 from interp import figures
+from interp.checkpoints import Checkpoint
 from interp.errors import InputError
 from interp.figures.style import percent
 from interp.forms import default_forms
@@ -48,6 +49,8 @@ def accuracy(scopes: Sequence[Scope], forms: Sequence[str], get: Getter) -> Told
         sentences.append(
             f"{scope.model} gets {percent(best['accuracy'])} of {best['n']:,} facts as {best['form']}{other}."
         )
+        if reader := _reader(scope):
+            sentences[-1] += f" Learning questions can spoil recitation; for that, see {reader.name}."
     return Shown("Accuracy by form", frame, figures.by_form(frame), views, "by_form(frame)"), "\n".join(
         sentences
     )
@@ -90,18 +93,25 @@ def _steer(scope: Scope, good: str, bad: str, get: Getter) -> Told:
 def _saved_probe(scope: Scope) -> Told | None:
     if scope.facts.file or scope.interventions or not biographies.is_biography_model(scope.checkpoint()):
         return None
-    view = probing.view(biographies.own_scope(scope.checkpoint()), "q")
+    reader = _reader(scope) or scope.checkpoint()
+    view = probing.view(biographies.own_scope(reader), "q")
     if (frame := probing.saved(view, any_length=True)) is None:
         return None
     mean = frame.drop_duplicates("attribute", keep="last")[["accuracy", "baseline"]].mean()
     views = [probing.as_fitted(view, frame)]
     shown = Shown(
-        f"{scope.model}: the Q-probe", frame, figures.by_attribute(frame), views, "by_attribute(frame)"
+        f"{reader.name}: the Q-probe", frame, figures.by_attribute(frame), views, "by_attribute(frame)"
     )
     return shown, (
         f"From the name alone, a probe reads {percent(mean['accuracy'])} of the held-out facts. The majority "
         f"guess gets {percent(mean['baseline'])}."
     )
+
+
+def _reader(scope: Scope) -> Checkpoint | None:
+    """Of a model that learned questions after its biographies, the one that it started from."""
+    pairs = (pair for pair in biographies.pairs() if pair.asked != pair.reader)
+    return next((pair.reader for pair in pairs if pair.asked.name == scope.model), None)
 
 
 def _ranked(frame: pd.DataFrame, model: str) -> pd.DataFrame:

@@ -233,8 +233,6 @@ def find(
         return checkpoint
     if (workspace := Workspace.current()).read_only:
         for place in (place for own in shared.models().values() for place in own if place.name == name):
-            if not Path(place.path).is_dir():
-                raise InputError(f"{name} was shared, but has been deleted since.")
             return _shared(place)
     workspace.permit(f"open {name!r}, only the shipped models and those that the owner has shared")
     if own := added.read(name):

@@ -21,7 +21,7 @@ class Place:
 
 
 def models() -> dict[str, list[Place]]:
-    """By name: the model, then those that it needs in order to load."""
+    """By name, of those that are still there: the model, then those that it needs in order to load."""
     found = {}
     for file in Workspace.current().folder("shared").glob("[!.]*.json"):
         try:
@@ -29,7 +29,7 @@ def models() -> dict[str, list[Place]]:
             found[places[0].name] = places
         except (KeyError, TypeError, IndexError) as error:
             raise InputError(f"{file} is damaged. Delete it, and share the model again.") from error
-    return dict(sorted(found.items()))
+    return {name: own for name, own in sorted(found.items()) if Path(own[0].path).is_dir()}
 
 
 def add(places: list[Place]) -> None:

@@ -15,15 +15,17 @@ from app import links
 from app.ui import text
 from interp.checkpoints import find
 from interp.errors import InputError
+from interp.workspace import Workspace
 
 WANTED_PAGE = "wanted_page"
-_LAG = 1.5  # seconds for which a browser may still send the address that has just been replaced
+_LAG = 0.7  # seconds for which a browser may still send the address that has just been replaced
 
 
 @dataclass
 class _Address:
     page: str = ""
     code: str = ""
+    arriving: bool = True  # until a run of this page has ended
     replaced: dict[str, float] = field(default_factory=dict)  # earlier codes, and when they went
     opening: dict[str, Any] | None = None  # the values of a link, until a run has taken them all
     taken: dict[str, Any] = field(default_factory=dict)
@@ -44,6 +46,7 @@ def begin(page: str) -> None:
     address.dumps, address.controls = {}, {}
     if address.page != page:
         address.page, address.opening, address.missing = page, None, []
+        address.arriving = True
     stale = time.monotonic() - address.replaced.get(given or "", -_LAG) < _LAG
     if given and given != address.code and not stale:
         address.code, address.opening, address.taken, address.missing = given, None, {}, []
@@ -57,7 +60,7 @@ def go_to(page: str, state: Mapping[str, Any]) -> None:
     """As a link would. For a button's callback."""
     address = _address()
     address.page, address.opening, address.taken, address.missing = page, dict(state), {}, []
-    st.session_state[WANTED_PAGE] = page
+    address.arriving, st.session_state[WANTED_PAGE] = True, page
 
 
 def follow(key: str, dump: Callable[[], Any], load: Callable[[Any], None]) -> None:
@@ -114,6 +117,10 @@ def at_hand(model: str) -> str:
     try:
         find(model, online=False)
     except InputError as error:
+        if Workspace.current().read_only:
+            raise InputError(
+                f"This link needs {model}, which is not among those that the owner has shared."
+            ) from error
         raise InputError(f"This link needs a model that is not here. {error}") from error
     return model
 
@@ -134,7 +141,7 @@ def finish(place: Any) -> None:
         place.warning(
             text.plain(" ".join([*missing, "The page shows its usual choice."])), icon=":material/link_off:"
         )
-    address.opening, address.taken = None, {}
+    arriving, address.arriving, address.opening, address.taken = address.arriving, False, None, {}
     values = {key: dump() for key, dump in address.dumps.items()}
     state = {key: value for key, value in values.items() if value is not None or key in address.controls}
     address.firsts = {key: values[key] for key, new in address.controls.items() if new} | address.firsts
@@ -144,20 +151,29 @@ def finish(place: Any) -> None:
             address.code: now
         }
         address.code = code
-    if st.query_params.get(links.PARAMETER) != code:
+    if (given := st.query_params.get(links.PARAMETER)) is None and arriving:
+        # Streamlit would add a step to the history, and Back would lead to this same view.
+        st.html(
+            f"<script>history.replaceState({{}}, '', '?view={code}')</script>", unsafe_allow_javascript=True
+        )
+    elif given != code:
         st.query_params[links.PARAMETER] = code
 
 
 def _missing() -> list[str]:
     """Each is told once. A control drops a value that is not among its options."""
     address = _address()
+    visitor = Workspace.current().read_only
     for key, wanted in address.taken.items():
         if wanted is not None and (now := st.session_state.get(key)) != wanted:
             gone = [one for one in wanted if one not in (now or ())] if isinstance(wanted, list) else [wanted]
             what = "the checkpoint at update " * key.startswith("step.") + "the facts " * key.startswith(
                 "facts."
             )
-            address.missing += [f"This link asks for {what}“{one}”, and there is none here." for one in gone]
+            address.missing += [
+                f"This link asks for {what}“{one}”, and there is none{' that you may see' * visitor}."
+                for one in gone
+            ]
     address.taken = dict.fromkeys(address.taken)
     missing, address.missing = address.missing, []
     return missing

@@ -7,7 +7,7 @@ import streamlit as st
 
 from app import biographies
 from app.ui import pickers, text
-from app.ui.linking import WANTED_PAGE, at_hand, kept, linked
+from app.ui.linking import WANTED_PAGE, at_hand, follow, kept, linked
 from app.views import FactSet, Scope
 from interp import added
 from interp.checkpoints import Checkpoint, catalogue, find
@@ -53,6 +53,14 @@ def pick() -> tuple[str, FactSet]:
         with st.spinner(f"Fetching {text.plain(name)}", show_time=True):
             card = find(name).card
         st.session_state.setdefault("opened", {})[name] = None
+
+        def require(step: int | None) -> None:
+            if step is not None and step != (card and card.step):
+                raise InputError(
+                    f"This link asks for {name} at update {step}. Only its finished model is shared."
+                )
+
+        follow(f"step.{name}", lambda: None, require)
         return name, FactSet(
             model=name, relation=card.relation if card else None, split=card.split if card else None
         )
@@ -108,7 +116,7 @@ def beside(scope: Scope) -> list[Scope]:
     # Set at every run: otherwise a second page with this control would show it at its default.
     key = f"beside.{st.session_state.get('model')}"
     st.session_state[key] = st.session_state.get(
-        linked(key, lambda own: list(map(_at_hand, own))), siblings[:_MOST_SIBLINGS]
+        linked(key, lambda own: list(map(_at_hand, follow, own))), siblings[:_MOST_SIBLINGS]
     )
     chosen = st.multiselect(
         "Beside",

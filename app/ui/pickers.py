@@ -1,24 +1,26 @@
 """The controls that several pages share. Each keeps its value while the user is on another page."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
 import streamlit as st
 
 from app import shelf
-from app.ui import glossary, text
+from app.ui import glossary, text, waiting
 from app.ui.linking import as_spot, follow, kept, linked
 from app.views import Scope
 from interp.errors import InputError
 from interp.facts import Facts
-from interp.forms import FORMS, default_forms, own_forms, usual_form
+from interp.forms import FORMS, Form, default_forms, own_forms, usual_form
 
 T = TypeVar("T")
 
 KEPT: dict[str, Any] = {"persist_state": "session"}
 COMPONENTS = {"residual": "Residual stream", "attention": "Attention", "mlp": "MLP", "head": "One head"}
 SITES = {"attention": "attention in ", "mlp": "the MLP in "}
+LINKED_FORMS = "linked_forms"
 PAPER_FORMS = "statement", "list"
 POSITIONS = {"last": "Last token", "subject": "Subject"}
 
@@ -116,11 +118,22 @@ def forms(
     return list(picked)
 
 
+def saved_forms() -> dict[str, Form]:
+    """A link brings those that its view uses, since they may be private, or have been edited since."""
+    state = st.session_state
+    follow(
+        "forms",
+        lambda: [asdict(one) for one in state.pop(waiting.USED_FORMS, {})] or None,
+        lambda given: state.update({LINKED_FORMS: {one["name"]: Form(**one) for one in given or ()}}),
+    )
+    return shelf.forms() | dict(state.get(LINKED_FORMS, {}))
+
+
 def _form_names(facts: Facts, chosen: Sequence[str | None]) -> list[str]:
     """A template that was typed anywhere is on offer everywhere."""
     typed: dict[str, None] = st.session_state.setdefault("typed_forms", {})
     typed |= dict.fromkeys(name for name in chosen if name and "{subject}" in name)
-    return list(dict.fromkeys([*own_forms(facts), *shelf.forms(), *FORMS, *typed]))
+    return list(dict.fromkeys([*own_forms(facts), *saved_forms(), *FORMS, *typed]))
 
 
 def layer(key: str, layers: Sequence[int], default: int) -> int:

@@ -1,6 +1,7 @@
 """Beside each figure: its CSV, and a dialog to pin it, link to it, or take it as code or an image."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,10 +13,17 @@ from app import findings, links, report
 from app.exhibits import Shown
 from app.ui import cards, linking, text, waiting
 from app.views import View
-from interp.workspace import Workspace
+from interp import shared
+from interp.checkpoints import shipped_models
+from interp.workspace import Workspace, shipped
 
-_WANTED, SHOWN = "share.wanted", "share.shown"
+_WANTED, _SHOWN, _LEADING = "share.wanted", "share.shown", "share.leading"
 _LONGEST_CODE = 20_000  # characters that are drawn
+
+
+def begin() -> None:
+    for key in (_SHOWN, _LEADING):
+        st.session_state.pop(key, None)
 
 
 def offer(
@@ -27,6 +35,7 @@ def offer(
     call: str = "",
     *,
     title: str = "",
+    part: str = "",
     csv: bool = True,
 ) -> None:
     """See `Shown`. Call it before the figure is drawn, which may add to it."""
@@ -39,9 +48,10 @@ def offer(
     )
     if pressed and context and context.fragment_ids_this_run:
         st.rerun(scope="app")
+    state.setdefault(_LEADING, name)  # the page's headline is about its first figure
     if state.get(_WANTED) == name:
         own, method = cards.current()
-        state[SHOWN] = Shown(title or own, frame, figure and go.Figure(figure), views, call, method)
+        state[_SHOWN] = Shown(title or own, frame, figure and go.Figure(figure), views, call, method, part)
 
 
 def captioned(
@@ -61,8 +71,8 @@ def captioned(
 
 def open_wanted() -> None:
     """At the end of the page, when its headline and its link are known."""
-    if (name := st.session_state.pop(_WANTED, None)) and SHOWN in st.session_state:
-        _dialog(st.session_state[SHOWN], name)
+    if (name := st.session_state.pop(_WANTED, None)) and _SHOWN in st.session_state:
+        _dialog(st.session_state[_SHOWN], name)
 
 
 @st.dialog("Share", width="large")
@@ -73,7 +83,7 @@ def _dialog(shown: Shown, name: str) -> None:
     page, code = linking.current()
     with tabs["Link"]:
         st.code(f"{st.context.url}?{links.PARAMETER}={code}", None, wrap_lines=True, height=150)
-        st.caption("It opens this view in any browser that reaches this server, and holds no token.")
+        st.caption(text.plain(f"It holds no token. {_reach(shown, page)}"))
     with tabs["Copy as Python"], cards.guard("share.code"):
         if len(source := shown.code) <= _LONGEST_CODE:
             st.code(source, height=380)
@@ -85,13 +95,29 @@ def _dialog(shown: Shown, name: str) -> None:
             st.iframe(report.image_panel(picture, name), height=510)
     if owner:
         with tabs["Pin"], cards.guard("share.pin"):
-            _pin(shown, page, code)
+            _pin(shown, page, code, leading=name == st.session_state[_LEADING] and page != "Train")
 
 
-def _pin(shown: Shown, page: str, link: str) -> None:
+def _reach(shown: Shown, page: str) -> str:
+    public = {*(one.name for one in shipped_models()), *shared.models()}
+    private = sorted({name for view in shown.views for name in view.models} - public)
+    files = {Path(view.scope.facts.file).parent for view in shown.views if view.scope.facts.file}
+    if (
+        page == "Train"
+        or files - {shipped("assets")}
+        or any(v.saved or v.scope.facts.taught for v in shown.views)
+    ):
+        return "It needs files of yours, so it opens only for the owner. To show others, pin it and send the report."
+    if private:
+        return f"Visitors can open it once you share {', '.join(private)}, with recallscope share."
+    return "It opens for visitors too."
+
+
+def _pin(shown: Shown, page: str, link: str, *, leading: bool) -> None:
+    model = shown.views[0].scope.model if len(shown.views) == 1 else ""
     with st.form("share.form", border=False):
-        title = st.text_input("Title", shown.title)
-        note = st.text_area("Note", st.session_state.get(text.HEADLINE, ""), height=130)
+        title = st.text_input("Title", f"{model}: " * (model not in shown.title) + shown.title)
+        note = st.text_area("Note", st.session_state.get(text.HEADLINE, "") * leading, height=130)
         about = "For the report. The analysis runs once more, and decodes every answer in full."
         each = bool(shown.per_fact) and st.checkbox("Keep the outputs for each fact", True, help=about)
         if not st.form_submit_button("Pin it", type="primary", icon=":material/keep:"):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from app import loaded
-from app.ui import cards, linking, model_picker, sharing, sidebar, text, tour
+from app.ui import cards, linking, model_picker, pickers, sharing, sidebar, text, tour
 from app.ui.screens import (
     biographies,
     data,
@@ -39,13 +39,17 @@ def run() -> None:
     st.set_page_config(page_icon=assets / "icon.svg", layout="wide", initial_sidebar_state=270)
     st.logo(assets / "logo.svg", icon_image=assets / "icon.svg")
     st.html(assets / "style.css")
-    icons = {title: icon for title, (_, icon) in ANALYSES.items()}
-    if not Workspace.current().read_only:
-        icons |= _OWNERS
+    icons = {title: icon for title, (_, icon) in ANALYSES.items()} | _OWNERS
+    hidden = _OWNERS if Workspace.current().read_only else {}
     bodies: list[Callable[[], None]] = []
     pages = {
         title: st.Page(
-            lambda: bodies[0](), title=title, icon=icon, url_path=title.lower(), default=title == "Retrieval"
+            lambda: bodies[0](),
+            title=title,
+            icon=icon,
+            url_path=title.lower(),
+            default=title == "Retrieval",
+            visibility="hidden" if title in hidden else "visible",
         )
         for title, icon in icons.items()
     }
@@ -63,8 +67,11 @@ def run() -> None:
 
 
 def show(title: str, run_body: Callable[[Callable[[], None]], None] = operator.call) -> None:
+    if title in _OWNERS and Workspace.current().read_only:
+        run_body(lambda: _refuse(title))
+        return
     linking.begin(title)
-    st.session_state.pop(sharing.SHOWN, None)
+    sharing.begin()
     notice = st.empty()
     with cards.guard("page"):
         body = _prepare(title)
@@ -76,8 +83,13 @@ def show(title: str, run_body: Callable[[Callable[[], None]], None] = operator.c
     sharing.open_wanted()
 
 
+def _refuse(title: str) -> None:
+    st.info(f"The {title} page is the owner’s. {sidebar.visitor_line()}", icon=":material/lock:")
+
+
 def _data() -> Callable[[], None]:
     """It also opens when the model or the facts in hand do not, since this is where they are mended."""
+    st.session_state.pop(pickers.LINKED_FORMS, None)  # or they would hide an edit that is made here
     scope = Scope(model=model_picker.FIRST_MODEL, facts=FactSet(model=model_picker.FIRST_MODEL))
     with cards.guard("sidebar"):
         scope = sidebar.scope()

@@ -5,7 +5,6 @@ from typing import Literal
 
 import streamlit as st
 
-from app import shelf
 from app.ui import fact_picker, glossary, model_picker, pickers, stack
 from app.ui.linking import kept
 from app.views import Scope
@@ -25,11 +24,15 @@ _BACKENDS: dict[Literal["transformer-lens", "nnsight"], str] = {
 }
 
 
+def visitor_line() -> str:
+    return _READ_ONLY if os.environ.get(READ_ONLY_VARIABLE) else _VISITOR
+
+
 def scope() -> Scope:
     """A model or facts that cannot be had raise an InputError, after the control that mends it."""
     with st.sidebar:
         if Workspace.current().read_only:
-            st.caption(_READ_ONLY if os.environ.get(READ_ONLY_VARIABLE) else _VISITOR)
+            st.caption(visitor_line())
         model, tested = model_picker.pick()
         left, right = st.columns(2, gap="xsmall")
         with left:
@@ -47,7 +50,7 @@ def scope() -> Scope:
             match=match,
             dtype=dtype,
             backend=backend,
-            forms=tuple(shelf.forms().values()),
+            forms=tuple(pickers.saved_forms().values()),
             chat=chat,
         )
         return chosen.but(interventions=stack.edit(chosen))

@@ -20,7 +20,8 @@ class Html(str):
 
 def plain(text: object) -> str:
     """For the places where Streamlit reads Markdown."""
-    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", str(text).replace("\n", "↵"))
+    apart = re.sub(r"(?<!\S)[-<>~](?=(-|>|=|->)(?!\S))", "\\g<0>\u2060", str(text))  # or -> becomes an arrow
+    return re.sub(r"[!-/:-@\[-`{-~]", r"\\\g<0>", apart.replace("\n", "↵"))
 
 
 def markup(*parts: object) -> Html:
@@ -64,7 +65,8 @@ def effect(action: str, form: str, row: "pd.Series[Any]", random: float | None) 
     """What an intervention did to a form's accuracy, claiming only what interval and control allow."""
     before, after = row["baseline"], row["accuracy"]
     if row["low"] <= before <= row["high"]:
-        return markup(f"{action} leaves ", name(form), f" accuracy near {percent(before)}.")
+        was = f", not clearly different from {percent(before)}" * (percent(before) != percent(after))
+        return markup(f"{action} leaves ", name(form), f" accuracy at {percent(after)}{was}.")
     rises, caveat = after > before, ""
     if random is not None and (random >= row["low"] if rises else random <= row["high"]):
         caveat = f", but a random vector takes it to {percent(random)}"

@@ -17,6 +17,7 @@ from app.views import Scope, View
 if TYPE_CHECKING:
     from interp.models import Model
 
+USED_FORMS = "used_forms"  # the user's own, by the views of this run
 _PATIENCE, _REFRESH = 0.7, 0.15  # seconds before progress shows, and between its updates
 
 
@@ -50,6 +51,7 @@ def result(view: View, what: str) -> pd.DataFrame:
 def many(views: Sequence[View], what: str) -> list[pd.DataFrame]:
     """`what` names the work, as in "Patching"."""
     place = st.empty()  # also when nothing is computed, so that what follows keeps its place
+    st.session_state.setdefault(USED_FORMS, {}).update((one, None) for v in views for one in v.scope.forms)
     keys = [results.key(view) for view in views]
     frames = {index: frame for index, key in enumerate(keys) if (frame := results.known(key)) is not None}
     if missing := [index for index in range(len(views)) if index not in frames]:

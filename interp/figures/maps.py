@@ -41,7 +41,9 @@ def by_form(frame: pd.DataFrame, metric: str = "accuracy") -> go.Figure:
         "/<br>".join(label(part, most=24) for part in model_label(model).split("/")[-2:]) for model in models
     ]
     return figure(
-        traces, axis(names, side="top"), axis([label(form, most=34) for form in forms], downward=True)
+        traces,
+        axis(names, METRICS[metric], side="top"),
+        axis([label(form, most=34) for form in forms], downward=True),
     )
 
 

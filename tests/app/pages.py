@@ -39,6 +39,10 @@ def press(app, label):
     return ran(app)
 
 
+def link_of(app):
+    return app.session_state["address"].code
+
+
 def open_link(name, code, **state):
     """As a new browser would."""
     app = AppTest.from_string(SCRIPT, default_timeout=120)

@@ -13,7 +13,7 @@ from app.ui import sharing, stack
 from app.ui.screens.patch import filling
 from app.views import FactSet, Scope
 from interp.forms import Form
-from tests.app.pages import errors, headline, open_link, open_page, ran
+from tests.app.pages import errors, headline, link_of, open_link, open_page, ran
 
 AWKWARD = 'It\'s "{x}" \\ \'\'\'\n""" $a$ <b>'
 PAIR = {
@@ -53,7 +53,9 @@ def offered(monkeypatch):
     found, offer = {}, sharing.offer
 
     def record(place, name, frame, figure=None, views=(), call="", **options):
-        found[name] = Shown(name, frame, figure and type(figure)(figure), views, call)
+        found[name] = Shown(
+            name, frame, figure and type(figure)(figure), views, call, part=options.get("part", "")
+        )
         offer(place, name, frame, figure, views, call, **options)
 
     monkeypatch.setattr(sharing, "offer", record)
@@ -87,13 +89,15 @@ def test_code_and_link_give_the_same_figure(page, state, offered):
         if shown.figure:
             assert drawn(made["figure"]) == pytest.approx(drawn(shown.figure), abs=2e-3), name
         else:
-            columns = [c for c in ("subject", "output", "hit", "verdict") if c in shown.frame]
+            columns = [
+                c for c in ("subject", "form", "output", "hit", "verdict", "accuracy") if c in shown.frame
+            ]
             assert made["frame"][columns].to_numpy().tolist() == shown.frame[columns].to_numpy().tolist(), (
                 name
             )
     before = {name: (shown.views, shown.picture) for name, shown in offered.items()}
     offered.clear()
-    other = open_link(page, app.query_params["view"])
+    other = open_link(page, link_of(app))
     assert {name: (shown.views, shown.picture) for name, shown in offered.items()} == before
     assert headline(other) == headline(app) and not other.warning
 
@@ -105,8 +109,9 @@ def test_interventions_go_into_the_code_and_the_link(demo, offered):
     shown = offered["retrieval"]
     assert shown.frame.set_index("form")["accuracy"]["list"] > 0.9
     assert run(shown.code)["frame"]["accuracy"].tolist() == shown.frame["accuracy"].tolist()
+    assert "under: add to the stream at layer 2" in shown.exhibit(None).setting
     mine = stack.Entry(interp.ablate("zero", layer=1, head=0))
-    other = open_link("Retrieval", app.query_params["view"], stack=[mine])
+    other = open_link("Retrieval", link_of(app), stack=[mine])
     assert offered["retrieval"].views == shown.views
     assert other.session_state["stack"] == [mine, *entries]  # the user's own stays, switched off
 

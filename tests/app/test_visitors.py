@@ -13,7 +13,7 @@ from interp import added, shared
 from interp import workspace as workspaces
 from interp.checkpoints import find, shipped_models
 from interp.forms import Form
-from tests.app.pages import errors, headline, open_link
+from tests.app.pages import errors, headline, link_of, open_link, open_page
 from tests.interp import tiny
 from training import control
 from training.placement import Placement
@@ -90,12 +90,38 @@ def test_a_shared_adapter_brings_its_base_without_listing_it(visit, tmp_path):
     assert [one for one in catalogued() if not one.startswith(("demo/", "bios/"))] == [name]
 
 
+def test_a_link_to_another_checkpoint_than_the_shared_one_says_so(visit, mine):
+    shelf.share(mine)
+    state = {"model": mine, "facts.most": 10, f"step.{mine}": find(mine).card.step}
+    visit()
+    assert not errors(open_link("Similarity", links.encode(state)))
+    assert "at update 700" in errors(open_link("Similarity", links.encode(state | {f"step.{mine}": 700})))[0]
+
+
+def test_a_link_brings_the_saved_form_that_it_uses_and_no_other(visit):
+    for name in ("used", "secret"):
+        shelf.keep_form(Form(name, f"{name}: {{subject}} is"))
+    app = open_page("Similarity", **{"similarity.other": "used", "facts.most": 10})
+    assert "secret" not in str(links.decode(link_of(app)))
+    visit()
+    assert headline(open_link("Similarity", link_of(app))) == headline(app)
+
+
+@pytest.mark.parametrize("page", ["Findings", "Train", "Data"])
+def test_a_visitor_is_told_whose_the_other_pages_are(visit, page):
+    visit()
+    app = open_page(page)
+    assert "the owner’s" in app.info[0].value and not app.button
+
+
 def test_a_folder_is_not_shared_under_its_path(mine, command):
     assert "under a name" in command("share", find(mine).path).err
 
 
-def test_a_share_of_the_first_release_is_read(workspace):
+def test_a_share_of_the_first_release_is_read_while_its_folder_is_there(workspace, monkeypatch):
     shutil.copytree(FIXTURES / "shared-v1", workspace / "shared")
+    assert not shared.models()
+    monkeypatch.setattr(Path, "is_dir", lambda _: True)
     assert shared.models() == {"mine": [shared.Place("mine", "/models/mine", None, False)]}
 
 

@@ -111,6 +111,7 @@ def test_the_tour_resets_the_controls_and_back_returns_to_the_view_before(workbe
     workbench.button("Next").click()
     expect(workbench.headline).to_have_text(re.compile(r"Patching layer \d with"))
     expect(page.get_by_role("combobox", name="Site")).to_have_value("Residual stream")
+    expect(page).to_have_url(re.compile(r"patch\?view="))
     workbench.settle()
     workbench.type_into("Site", "MLP")
     expect(workbench.headline).to_contain_text("the MLP")
@@ -119,3 +120,5 @@ def test_the_tour_resets_the_controls_and_back_returns_to_the_view_before(workbe
     page.go_back()
     expect(workbench.headline).to_have_text(re.compile(r"Patching layer \d with"))
     expect(page.get_by_role("combobox", name="Site")).to_have_value("Residual stream")
+    page.go_back()
+    expect(page.get_by_text("1 of 6.")).to_be_visible()

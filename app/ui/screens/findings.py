@@ -112,10 +112,11 @@ def _words(finding: Finding, kind: str) -> None:
     st.html(text.markup(text.Html(f'<p class="note {kind}">'), finding.about.note, text.Html("</p>")))
     for change in exhibit.changes():
         st.warning(text.plain(change), icon=":material/history:")
-    models = ", ".join(one.name for one in exhibit.models)
+    if exhibit.setting:
+        st.html(text.name(exhibit.setting, "under" if ", under: " in exhibit.setting else "setting"))
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(
-            text.plain(f"{models}{' · ' * bool(models)}{exhibit.created[:16].replace('T', ' ')}"),
+            text.plain(exhibit.created[:16].replace("T", " ")),
             width="content",
         )
         with st.popover("Method and provenance", **_SMALL):

@@ -35,8 +35,17 @@ def show(scope: Scope) -> None:
     height = min(max(30 * len(by_form) + 70, 300), 620)
     left, right = st.columns([5, 6])
     with left, cards.card("forms", "By form", glossary.FAIR) as header:
-        figure, call = verdict_forms(by_form), "verdict_forms(pd.DataFrame(frame.attrs['forms']))"
-        sharing.offer(header, "diagnosis-forms", by_form, figure, [view], call)
+        figure = verdict_forms(by_form)
+        sharing.offer(
+            header,
+            "diagnosis-forms",
+            by_form,
+            figure,
+            [view],
+            "verdict_forms(frame)",
+            title="The diagnosis, by form",
+            part="forms",
+        )
         cards.chart(figure, "verdict-forms", height)
         for note in (*scope.facts.notes, *frame.attrs["notes"]):
             cards.note(note)
@@ -45,7 +54,9 @@ def show(scope: Scope) -> None:
         _facts(frame, height)
     if frame.attrs["evidence"]:
         with cards.card("evidence", "The evidence on the cause", glossary.CAUSE) as header:
-            _evidence(frame, header)
+            evidence = diagnosing.as_table(frame, "evidence")
+            sharing.offer(header, "diagnosis-evidence", evidence, views=[view], part="evidence")
+            _evidence(frame)
     with cards.card("repair", "Repair", glossary.REPAIR) as header:
         repair.show(diagnosing.Request(scope, taught), frame, header)
 
@@ -91,9 +102,8 @@ def _facts(frame: pd.DataFrame, height: int) -> None:
     st.dataframe(rows, hide_index=True, height=height - 10, row_height=28, column_config=columns)
 
 
-def _evidence(frame: pd.DataFrame, header: st.delta_generator.DeltaGenerator) -> None:
-    evidence, probe = diagnosing.as_table(frame, "evidence"), frame.attrs["probe"]
-    cards.download(header, evidence, "diagnosis-evidence")
+def _evidence(frame: pd.DataFrame) -> None:
+    probe = frame.attrs["probe"]
     rows = [
         (
             row["intervention"] + (f" × {row['strength']:g}" if row["strength"] != 1 else ""),

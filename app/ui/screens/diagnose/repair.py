@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from app import diagnosing, quantities, shelf
 from app.diagnosing import Request
 from app.ui import cards, model_picker, pickers, repair_table, text, waiting
-from app.ui.linking import kept
+from app.ui.linking import kept, linked
 from interp.directions import Direction
 from interp.workspace import Workspace
 from training import control
@@ -37,6 +37,7 @@ def show(request: Request, diagnosis: pd.DataFrame, header: DeltaGenerator) -> N
     ways = {
         name: title for name, title in _WAYS.items() if name != "train" or not Workspace.current().read_only
     }
+    linked("repair.way", lambda way: way if way in ways else "direction")
     controls = pickers.row()
     with controls:
         way = pickers.switch("How", ways, "repair.way")

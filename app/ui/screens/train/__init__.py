@@ -4,7 +4,7 @@ import streamlit as st
 
 from app.quantities import duration
 from app.ui import cards, text
-from app.ui.linking import follow, linked
+from app.ui.linking import follow
 from app.ui.screens.train import curves, new_run, one_run, study
 from training.runs import find_run
 from training.status import Status, statuses
@@ -17,7 +17,11 @@ def show() -> None:
         new_run.show()
     if doomed := st.session_state.pop("train.deleting", None):
         one_run.confirm_deletion(doomed)
-    linked("train.run", lambda name: find_run(name).id)
+    follow(
+        "train.run",
+        lambda: st.session_state.get("train.shown"),
+        lambda name: st.session_state.update({"train.run": name and find_run(name).id}),
+    )
     follow(
         "train.study",
         lambda: (run := st.session_state.get("train.study")) and run.id,
@@ -33,11 +37,13 @@ def show() -> None:
 def _runs() -> None:
     found = statuses()
     if not found:
+        st.session_state.pop("train.shown", None)
         curves.of_the_demo()
         return
     _headline(found)
     by_id = {one.run.id: one for one in found}
     chosen = by_id.get(st.session_state.get("train.run", ""), found[0])
+    st.session_state["train.shown"] = chosen.run.id
     left, right = st.columns([2, 5])
     with (
         left,
