@@ -4,12 +4,12 @@ A control asks for its key through `linked`. That puts it into the link, and giv
 that is being opened. So a link can set nothing else, and above all no button.
 """
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from app import links
 from app.ui import text
@@ -18,7 +18,6 @@ from interp.errors import InputError
 from interp.workspace import Workspace
 
 WANTED_PAGE = "wanted_page"
-_LAG = 0.7  # seconds for which a browser may still send the address that has just been replaced
 
 
 @dataclass
@@ -26,7 +25,6 @@ class _Address:
     page: str = ""
     code: str = ""
     arriving: bool = True  # until a run of this page has ended
-    replaced: dict[str, float] = field(default_factory=dict)  # earlier codes, and when they went
     opening: dict[str, Any] | None = None  # the values of a link, until a run has taken them all
     taken: dict[str, Any] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
@@ -47,8 +45,9 @@ def begin(page: str) -> None:
     if address.page != page:
         address.page, address.opening, address.missing = page, None, []
         address.arriving = True
-    stale = time.monotonic() - address.replaced.get(given or "", -_LAG) < _LAG
-    if given and given != address.code and not stale:
+    # At any other time the browser only repeats an address of ours, and perhaps not the latest.
+    context = get_script_run_ctx()
+    if given and given != address.code and (not address.code or (context and context.is_history_navigation)):
         address.code, address.opening, address.taken, address.missing = given, None, {}, []
         try:
             address.opening = links.decode(given)
@@ -145,12 +144,7 @@ def finish(place: Any) -> None:
     values = {key: dump() for key, dump in address.dumps.items()}
     state = {key: value for key, value in values.items() if value is not None or key in address.controls}
     address.firsts = {key: values[key] for key, new in address.controls.items() if new} | address.firsts
-    if (code := links.encode(state)) != address.code:
-        now = time.monotonic()
-        address.replaced = {old: at for old, at in address.replaced.items() if now - at < _LAG} | {
-            address.code: now
-        }
-        address.code = code
+    code = address.code = links.encode(state)
     if (given := st.query_params.get(links.PARAMETER)) is None and arriving:
         # Streamlit would add a step to the history, and Back would lead to this same view.
         st.html(

@@ -116,7 +116,7 @@ def beside(scope: Scope) -> list[Scope]:
     # Set at every run: otherwise a second page with this control would show it at its default.
     key = f"beside.{st.session_state.get('model')}"
     st.session_state[key] = st.session_state.get(
-        linked(key, lambda own: list(map(_at_hand, follow, own))), siblings[:_MOST_SIBLINGS]
+        linked(key, lambda own: list(map(_at_hand, own))), siblings[:_MOST_SIBLINGS]
     )
     chosen = st.multiselect(
         "Beside",

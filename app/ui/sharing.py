@@ -107,7 +107,7 @@ def _reach(shown: Shown, page: str) -> str:
         or files - {shipped("assets")}
         or any(v.saved or v.scope.facts.taught for v in shown.views)
     ):
-        return "It needs files of yours, so it opens only for the owner. To show others, pin it and send the report."
+        return "It needs files of yours, so it opens only for you. For others, pin it and send the report."
     if private:
         return f"Visitors can open it once you share {', '.join(private)}, with recallscope share."
     return "It opens for visitors too."

@@ -55,7 +55,7 @@ def test_a_direction_follows_the_user_to_another_page_and_can_be_switched_off():
     app.session_state["page"] = "Patch"
     steered = headline(ran(app))
     app.sidebar.checkbox[0].uncheck()
-    assert re.search(r"(near|from) (9\d|100)%", steered)
+    assert re.search(r"(at|from) (9\d|100)%", steered)
     assert re.search(r"from \d%", headline(ran(app)))
 
 
@@ -155,7 +155,7 @@ def test_a_sample_of_the_facts_keeps_classes_that_take_turns_in_the_file():
 @pytest.mark.parametrize(
     ("after", "random", "ending"),
     [
-        (0.52, 0.5, "leaves list accuracy near 50%."),
+        (0.52, 0.5, "leaves list accuracy at 52%, not clearly different from 50%."),
         (0.9, 0.5, "lifts list accuracy from 50% to 90%."),
         (0.9, 0.88, "from 50% to 90%, but a random vector takes it to 88%."),
         (0.2, 0.03, "lowers list accuracy from 50% to 20%, but a random vector takes it to 3%."),

@@ -24,7 +24,7 @@ def test_the_page_leads_with_the_librarys_numbers_and_puts_the_map_on_the_stack(
     app = press(app, "Add to the interventions")
     (entry,) = app.session_state["stack"]
     assert str(entry) == "affine map, rank 16 (to statement) at layer 2, last token"
-    assert "leaves list accuracy near" in headline(app)
+    assert "leaves list accuracy at" in headline(app)
     assert not errors(app)
 
 

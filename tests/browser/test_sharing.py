@@ -116,7 +116,6 @@ def test_the_tour_resets_the_controls_and_back_returns_to_the_view_before(workbe
     workbench.type_into("Site", "MLP")
     expect(workbench.headline).to_contain_text("the MLP")
     workbench.settle()
-    page.wait_for_timeout(2000)
     page.go_back()
     expect(workbench.headline).to_have_text(re.compile(r"Patching layer \d with"))
     expect(page.get_by_role("combobox", name="Site")).to_have_value("Residual stream")

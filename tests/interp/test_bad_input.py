@@ -52,7 +52,7 @@ MISTAKES = [
     ("Name at least one", lambda m, f: interp.evaluate(m, f, [])),
     ("Rename one", lambda m, f: interp.evaluate(m, f, ["list", Form("list", "{subject}:")])),
     ("Give at least one", lambda m, f: interp.evaluate(m, [])),
-    ("Choose from: word, prefix, contains", lambda m, f: interp.evaluate(m, f, match="fuzzy")),
+    ("Choose from: auto, word, prefix, contains", lambda m, f: interp.evaluate(m, f, match="fuzzy")),
     ("prompt is empty. Type", lambda m, f: interp.complete(m, "")),
     ("prompt is empty. Type", lambda m, f: interp.logit_lens(m, " \n ")),
     ("answer is empty", lambda m, f: interp.logit_lens(m, "Peru is", answer=" ")),
@@ -110,7 +110,7 @@ def test_a_mistake_gets_one_line_that_says_how_to_mend_it(gpt2, advice, mistake)
 
 
 def test_a_hub_name_that_cannot_be_fetched_is_one_clear_error():
-    with pytest.raises(InputError, match="Hugging Face gave none"):
+    with pytest.raises(InputError, match="Hugging Face could not be asked"):
         interp.load("nobody/nothing")
 
 
