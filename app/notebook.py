@@ -4,13 +4,12 @@ import html
 import re
 from collections.abc import Sequence
 
-import nbformat
-from nbformat import v4
-
 from app.findings import Finding
 
 
 def of(findings: Sequence[Finding]) -> str:
+    from nbformat import v4, writes  # it takes a second, which the first page must not wait for
+
     cells = []
     for finding in findings:
         about, exhibit = finding.about, finding.exhibit
@@ -22,7 +21,7 @@ def of(findings: Sequence[Finding]) -> str:
         last = "figure" if "\nfigure = " in exhibit.code else "frame"
         cells += [v4.new_markdown_cell("\n".join(words)), v4.new_code_cell(exhibit.code + last)]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return str(nbformat.writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})))
+    return str(writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})))
 
 
 def _inert(tag: str, text: str) -> str:

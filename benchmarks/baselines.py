@@ -95,7 +95,7 @@ class Trace:
         with self.model.trace(tokens.to(self.device), logits_to_keep=1, use_cache=False):
             for layer in range(layers):
                 stream = self.model.gpt_neox.layers[layer].input
-                stream[1 + layer * length + places, places] = stream[0]
+                stream[1 + layer * length + places, places] = stream[0].clone()
             logits = self.model.output.logits[1:, -1].save()
         found: Tensor = (logits[:, answer] - logits[:, foil]).view(layers, length).cpu()
         return found

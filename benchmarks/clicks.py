@@ -18,9 +18,9 @@ from benchmarks.timing import Line
 from interp.figures.style import percent
 from interp.workspace import Workspace
 
-_CLICKS, _PATIENCE = 20, 300_000
+_CLICKS, _PATIENCE = 20, 90_000
 # In the page's own clock: from the button's release, until a frame has been drawn after the script has ended.
-_WATCH = """() => { window.redrawn = new Promise(resolve => addEventListener("mouseup", ({timeStamp}) => {
+_WATCH = """() => { window.redrawn = new Promise(resolve => addEventListener("pointerup", ({timeStamp}) => {
     const app = document.querySelector("[data-test-script-state]"); let ran = false;
     new MutationObserver((_, watcher) => {
         if (app.dataset.testScriptState !== "notRunning") ran = true;
@@ -65,12 +65,12 @@ def _on_cell(key: str, page: Page, number: int) -> None:
 
 
 def _on_slider(page: Page, number: int) -> None:
-    box = page.get_by_test_id("stSlider").last.bounding_box()
-    assert box
-    page.mouse.move(
-        box["x"] + box["width"] * (0.08 + 0.042 * (number * 7 % _CLICKS)), box["y"] + box["height"] - 20
-    )
+    slider = page.get_by_test_id("stSlider").last
+    track, label = slider.bounding_box(), slider.get_by_test_id("stSliderThumbValue").bounding_box()
+    assert track and label
+    page.mouse.move(label["x"] + label["width"] / 2, level := label["y"] + label["height"] + 6)
     page.mouse.down()
+    page.mouse.move(track["x"] + track["width"] * (0.08 + 0.042 * (number * 7 % _CLICKS)), level, steps=3)
 
 
 def _latencies(page: Page, press: Callable[[Page, int], None], work: str) -> Line:
@@ -80,7 +80,7 @@ def _latencies(page: Page, press: Callable[[Page, int], None], work: str) -> Lin
         press(page, number)
         page.evaluate(_WATCH)
         page.mouse.up()
-        found.append(page.evaluate("Promise.race([window.redrawn, new Promise(r => setTimeout(r, 10000))])"))
+        found.append(page.evaluate("Promise.race([window.redrawn, new Promise(r => setTimeout(r, 4000))])"))
         _settle(page)
     answered = [seconds for seconds in found if seconds]
     high = statistics.quantiles(answered, n=20, method="inclusive")[-1]

@@ -9,7 +9,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import psutil
-import torch
 
 import interp
 from app.ui.model_picker import catalogued
@@ -23,7 +22,7 @@ from training.status import statuses
 
 
 def scale() -> Iterator[Line]:
-    budget = memory_budget(torch.device("cpu"))
+    budget = memory_budget(interp.load("demo/statements", device="cpu"))
     for what, usual, large in (("facts", 300, 3000), ("tokens", 51, 512)):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             (first, _), (second, grown) = (fresh.submit(_analyse, what, n).result() for n in (usual, large))

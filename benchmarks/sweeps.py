@@ -1,6 +1,7 @@
 """Patch sweeps and heat maps on Pythia-410M."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import torch
 
@@ -33,7 +34,7 @@ def sweeps() -> Iterator[Line]:
     model, lens = _both()
     invented, real = (
         find("demo/statements").facts()[:100],
-        interp.real_capitals(),
+        interp.Facts(replace(fact, aliases=()) for fact in interp.real_capitals()),
     )
     yield (missing := _sweep(model, lens, invented, "list", "statement", "invented", 8))
     yield _generating(model, lens, invented, missing.ours)
@@ -46,7 +47,7 @@ def _sweep(
     ours, frame = timed(lambda: interp.patch(model, facts, form, source, sources=["same"], match="prefix"))
     answers = [fact.answer for fact in facts]
     theirs, found = timed(lambda: lens.sweep(_prompts(facts, form), answers, _prompts(facts, source)))
-    # The loop knows one spelling of one answer, and a hit may be an alias, or spelled in other tokens.
+    # The loop knows one answer, without aliases, and misses it if the model spells it in other tokens.
     apart = round((frame["accuracy"] - found).abs().max() * len(facts))
     check = f"{frame['accuracy'].mean():.0%} hit; at most {apart} facts apart in a layer"
     work = f"Sweep of {len(facts)} {kind} capitals, against a TransformerLens loop"

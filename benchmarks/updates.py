@@ -27,10 +27,12 @@ def updates() -> Iterator[Line]:
         with Run.create(read_recipe(name), Placement.of(device=device)) as run:
             work.make_base(run)
         (ours, own), (theirs, plain) = _side(run, "ours", local.KEEP_MEMORY), _side(run, "plain", {})
-        apart = max(abs(a - b) for a, b in zip(own, plain, strict=True))
-        title = f"An update of {name} on {device}, {run.placement.threads} thread, against a plain loop"
-        check = f"{len(own)} losses within {apart:.0e}"
-        yield Line(title, ours, theirs, target, check, apart < (0.01 if device == "cpu" else 0.1))
+        # Training soon amplifies a difference in the last bit, so later losses agree only on average.
+        early = max(abs(a - b) for a, b in zip(own[:3], plain, strict=False))
+        mean, exact = abs(sum(own) / sum(plain) - 1), device == "cpu"
+        title = f"An update of {name} on {device}, against a plain loop"
+        check = f"the first 3 losses within {early:.0e}; the mean of {len(own)} within {mean:.2%}"
+        yield Line(title, ours, theirs, target, check, early < (1e-3 if exact else 0.05) and mean < 0.02)
 
 
 def _side(run: Run, side: str, environment: dict[str, str]) -> Any:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 FAMILIES = ("gpt_neox", "gpt2", "llama", "mistral", "qwen2", "qwen3")
 _ATTENTION = "recallscope"
+_CACHED = 2**20  # numbers gathered at a time, so that attention finds them in a CPU's cache
 _pass: ContextVar[_Pass] = ContextVar("pass")
 
 
@@ -276,11 +277,13 @@ class _Bundle:
         window: int | None,
         out: Tensor,
     ) -> None:
-        if not (count := bisect_right(self.joins, layer - 1)):
-            return
-        slots, places, behind = standing[self.slots[:count]], self.places[:count], self.behind[:count]
-        seen = (behind >= 0) & (behind < window) if window else behind >= 0
-        key, value = memory.index_select(0, slots.flatten()).unflatten(0, slots.shape).permute(2, 0, 3, 1, 4)
-        out[places] = torch.nn.functional.scaled_dot_product_attention(
-            query[places].transpose(1, 2), key, value, seen, scale=scaling, enable_gqa=True
-        ).transpose(1, 2)
+        count, gathered = bisect_right(self.joins, layer - 1), self.slots.shape[1] * memory[0].numel()
+        step = max(_CACHED // gathered if memory.is_cpu else count, 1)
+        for part in (slice(start, min(start + step, count)) for start in range(0, count, step)):
+            slots, places, behind = standing[self.slots[part]], self.places[part], self.behind[part]
+            seen = (behind >= 0) & (behind < window) if window else behind >= 0
+            own = memory.index_select(0, slots.flatten()).unflatten(0, slots.shape)
+            key, value = own.permute(2, 0, 3, 1, 4)
+            out[places] = torch.nn.functional.scaled_dot_product_attention(
+                query[places].transpose(1, 2), key, value, seen, scale=scaling, enable_gqa=True
+            ).transpose(1, 2)

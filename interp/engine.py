@@ -16,12 +16,11 @@ from interp.watching import report
 
 T = TypeVar("T")
 
-_CPU_BYTES = 2**30  # a larger batch is no faster on a CPU
+_CPU_BYTES = 2**30  # or twice the weights; a larger batch is no faster on a CPU
 # About a second of arithmetic: between batches, progress is shown and other threads get the model.
 _CPU_FLOPS, _GPU_FLOPS = 5e10, 2e13
-_LEAST_TOKENS = (
-    768  # on the fast route, which holds up nobody; fewer would leave the weights' reading unshared
-)
+# The fast route holds up nobody. Each of its passes reads all the weights, however few rows still decode.
+_LEAST_TOKENS = 4096
 _OWN_SHARE = 8  # of a batch's work, to that of a long prompt which the next batch must compute again
 
 
@@ -59,10 +58,11 @@ def collect(model: Model, rows: Sequence[Row], keep: Callable[[int, Outcome], T]
     return [kept[index] for index in range(len(rows))]
 
 
-def memory_budget(device: torch.device) -> int:
+def memory_budget(model: Model) -> int:
     """The bytes that one batch may take."""
-    host = free_bytes() // 4
-    return min(host, free_bytes(device) // 2 if device.type == "cuda" else _CPU_BYTES)
+    host, backend = free_bytes() // 4, model.backend
+    enough = max(_CPU_BYTES, 2 * backend.shape.parameters * backend.dtype.itemsize)
+    return min(host, free_bytes(backend.device) // 2 if backend.device.type == "cuda" else enough)
 
 
 def _report_within(before: int, size: int, total: int, share: float) -> None:
@@ -83,7 +83,7 @@ def _require_room(model: Model, row: Row) -> None:
 def _batches(model: Model, rows: Sequence[Row], fast: bool) -> list[list[int]]:
     """The rows of a prompt come together, as do prompts that start alike or, for padding, are as long."""
     backend = model.backend
-    budget = memory_budget(backend.device)
+    budget = memory_budget(model)
     most = (_CPU_FLOPS if model.device == "cpu" else _GPU_FLOPS) / (2 * backend.shape.parameters)
     route, most = (Cone, max(most, _LEAST_TOKENS)) if fast else (Batch, most)
     order = sorted(

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 MOST_EXACT = 44  # seeds; half of them are enumerated at a time
 
@@ -17,6 +16,8 @@ def paired(differences: Sequence[float]) -> dict[str, Any]:
     if not n:
         return dict.fromkeys(("difference", "low", "high", "p"), math.nan) | {"positive": 0, "pairs": 0}
     mean = float(values.mean())
+    from scipy.special import stdtrit  # the first page must not wait for it
+
     half = float(stdtrit(n - 1, 0.975) * values.std(ddof=1)) / math.sqrt(n) if n > 1 else math.nan
     interval = {"difference": mean, "low": mean - half, "high": mean + half}
     return interval | {"p": sign_flip(values), "positive": int((values > 0).sum()), "pairs": n}

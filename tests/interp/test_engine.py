@@ -82,17 +82,17 @@ def test_a_small_budget_makes_small_batches_and_the_same_results(
 
     roomy, largest = sweeps(), max(batches)
     batches.clear()
-    monkeypatch.setattr(engine, "memory_budget", lambda device: budget)
+    monkeypatch.setattr(engine, "memory_budget", lambda model: budget)
     for found, expected in zip(sweeps(), roomy, strict=True):
         assert_same(found, expected)
     most = max(batches)
     assert most == 1 if budget == 1 else 1 < most < largest
 
 
-def test_the_memory_budget_follows_the_memory_that_is_free(monkeypatch):
+def test_the_memory_budget_follows_the_memory_that_is_free(llama, monkeypatch):
     memory = psutil.virtual_memory()._replace(available=40_000_000)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    assert 0 < engine.memory_budget(torch.device("cpu")) <= 20_000_000
+    assert 0 < engine.memory_budget(llama) <= 20_000_000
 
 
 def test_the_rows_of_one_prompt_share_the_tokens_before_their_patch(specimens, passes):
@@ -147,7 +147,7 @@ def test_the_run_after_an_exception_inside_a_hook_is_clean(family, monkeypatch):
 
 def test_the_run_after_a_stop_in_mid_sweep_is_clean(llama, monkeypatch):
     model, plain, _ = llama
-    monkeypatch.setattr(engine, "memory_budget", lambda device: 1)
+    monkeypatch.setattr(engine, "memory_budget", lambda model: 1)
     seen = []
 
     def watch(done, total):
@@ -162,7 +162,7 @@ def test_the_run_after_a_stop_in_mid_sweep_is_clean(llama, monkeypatch):
 
 
 def test_the_model_is_free_between_the_batches_of_a_sweep(gpt2, monkeypatch):
-    monkeypatch.setattr(engine, "memory_budget", lambda device: 1)
+    monkeypatch.setattr(engine, "memory_budget", lambda model: 1)
     batches = engine.run(gpt2.model, [Row((1, 2)), Row((3,))])
     assert [(len(batch), gpt2.model.lock.locked()) for batch in batches] == [(1, False)] * 2
 
