@@ -49,6 +49,11 @@ def _open(browser: Browser, link: str, path: str = "") -> Page:
     return page
 
 
+def _close(browser: Browser) -> None:
+    for context in browser.contexts:
+        context.close()
+
+
 def _settle(page: Page) -> None:
     page.locator(".headline").wait_for()
     page.locator("[data-test-script-state=notRunning]").wait_for()
@@ -103,9 +108,9 @@ def clicks() -> Iterator[Line]:
             expect(page.locator(".headline")).to_contain_text("restores")
             yield _latencies(page, partial(_on_cell, "pair-map-token"), "A new cell in a map of prompt pairs")
             yield _latencies(_open(browser, link, "directions"), _on_slider, "A new strength in Directions")
-            for context in browser.contexts:
-                context.close()
+            _close(browser)
             yield _five(browser, link)
+            _close(browser)
         yield _again(browser)
 
 

@@ -52,14 +52,16 @@ def test_bad_input_gets_a_message_and_the_app_carries_on(workbench, tmp_path):
     workbench.type_into("Against", "<b>{subject}</b> $x$")
     expect(workbench.headline).to_contain_text("<b>{subject}</b> $x$")
 
-    workbench.button("Add facts from a file").click()
-    (file := tmp_path / "mine.csv").write_text("subject,answer\nPeru,Lima\n")
+    workbench.go_to("Data", "facts")
+    (file := tmp_path / "mine.csv").write_bytes("subject,answer\nPerú,Lima\n".encode("cp1252"))
     page.locator("input[type=file]").set_input_files(file)
-    expect(message).to_contain_text("mine.csv has no column relation")
+    expect(message).to_contain_text("encoding")
     file = tmp_path / "mended.csv"
     file.write_text("Subject;Relation;Answer\nPeru;capital;Lima\nCuba;capital;Havana\nMali;capital;Bamako\n")
     page.locator("input[type=file]").set_input_files(file)
     workbench.button("Use these 3 facts").click()
+    workbench.settle()
+    workbench.go_to("Similarity", "demo/shifted")
     expect(page.locator(".aside")).to_contain_text("over 3 facts")
 
 
