@@ -145,12 +145,12 @@ def finish(place: Any) -> None:
     state = {key: value for key, value in values.items() if value is not None or key in address.controls}
     address.firsts = {key: values[key] for key, new in address.controls.items() if new} | address.firsts
     code = address.code = links.encode(state)
-    if (given := st.query_params.get(links.PARAMETER)) is None and arriving:
+    if arriving:
         # Streamlit would add a step to the history, and Back would lead to this same view.
         st.html(
             f"<script>history.replaceState({{}}, '', '?view={code}')</script>", unsafe_allow_javascript=True
         )
-    elif given != code:
+    elif st.query_params.get(links.PARAMETER) != code:
         st.query_params[links.PARAMETER] = code
 
 

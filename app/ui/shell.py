@@ -55,7 +55,8 @@ def run() -> None:
     }
     page = st.navigation(list(pages.values()), position="top")
     if (wanted := st.session_state.pop(linking.WANTED_PAGE, None)) in pages:
-        st.switch_page(pages[wanted])
+        # Clearing the parameters would add a step to the history.
+        st.switch_page(pages[wanted], query_params=st.query_params.to_dict())
     st.set_page_config(page_title=f"{page.title} · recallscope")
 
     def within_page(body: Callable[[], None]) -> None:

@@ -14,7 +14,8 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.slow
-def test_the_installed_package_serves_the_demo_trains_and_reports(workbench, tmp_path):
+def test_the_installed_package_serves_the_demo_trains_and_reports(workbench, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONPATH", raising=False)
     home, pins = tmp_path / "environment", ROOT / "constraints.txt"
     subprocess.run([sys.executable, "-m", "venv", home], check=True)
 
