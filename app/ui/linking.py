@@ -58,8 +58,9 @@ def begin(page: str) -> None:
 def go_to(page: str, state: Mapping[str, Any]) -> None:
     """As a link would. For a button's callback."""
     address = _address()
+    if page != address.page:
+        address.arriving, st.session_state[WANTED_PAGE] = True, page
     address.page, address.opening, address.taken, address.missing = page, dict(state), {}, []
-    address.arriving, st.session_state[WANTED_PAGE] = True, page
 
 
 def follow(key: str, dump: Callable[[], Any], load: Callable[[Any], None]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from app import loaded
+from app import links, loaded
 from app.ui import cards, linking, model_picker, pickers, sharing, sidebar, text, tour
 from app.ui.screens import (
     biographies,
@@ -55,8 +55,8 @@ def run() -> None:
     }
     page = st.navigation(list(pages.values()), position="top")
     if (wanted := st.session_state.pop(linking.WANTED_PAGE, None)) in pages:
-        # Clearing the parameters would add a step to the history.
-        st.switch_page(pages[wanted], query_params=st.query_params.to_dict())
+        # Any other address than the present one would add a step to the history.
+        st.switch_page(pages[wanted], query_params={links.PARAMETER: linking.current()[1]})
     st.set_page_config(page_title=f"{page.title} · recallscope")
 
     def within_page(body: Callable[[], None]) -> None:

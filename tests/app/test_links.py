@@ -81,8 +81,9 @@ def test_a_link_of_the_first_release_opens():
 @pytest.mark.slow
 def test_each_step_of_the_tour_is_a_live_view_whatever_the_user_had_set():
     app = press(open_page("Retrieval", model="demo/shifted"), "Take the tour")
+    assert "demo/statements gets" in headline(app)
     for number, step in enumerate(tour.STEPS, 1):
-        assert app.session_state["wanted_page"] == step.page
+        assert number == 1 or app.session_state["wanted_page"] == step.page
         app = open_link(step.page, links.encode({"tour": number, "model": "demo/statements"}))
         assert step.title in app.markdown[0].value and app.get("plotly_chart") and not errors(app)
         if number < len(tour.STEPS):
