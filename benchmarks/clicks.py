@@ -85,12 +85,13 @@ def _latencies(page: Page, press: Callable[[Page, int], None], work: str) -> Lin
         press(page, number)
         page.evaluate(_WATCH)
         page.mouse.up()
-        found.append(page.evaluate("Promise.race([window.redrawn, new Promise(r => setTimeout(r, 4000))])"))
+        found.append(
+            page.evaluate("Promise.race([window.redrawn, new Promise(r => setTimeout(r, 9000, 9))])")
+        )
         _settle(page)
-    answered = [seconds for seconds in found if seconds]
-    high = statistics.quantiles(answered, n=20, method="inclusive")[-1]
-    check = f"median {statistics.median(answered):.2f} s, of {len(answered)}"
-    return Line(f"{work}: 95th percentile", high, None, 0.3, check, len(answered) >= _CLICKS - 1)
+    high = statistics.quantiles(found, n=20, method="inclusive")[-1]
+    check = f"median {statistics.median(found):.2f} s, of {len(found)}"
+    return Line(f"{work}: 95th percentile", high, None, 0.3, check)
 
 
 def clicks() -> Iterator[Line]:
@@ -142,7 +143,10 @@ def _five(browser: Browser, link: str) -> Line:
     right = sum(f"gets {percent(share)} of" in own for share, own in zip(wanted, said, strict=True))
     check = f"{right} of 4 right; the sweep {'was still running' if sweeping.count() else 'had ended'}"
     return Line(
-        "Four browsers ask a new form during a fifth's sweep", seconds, check=check, agrees=right == 4
+        "Four browsers ask a new form during a fifth's sweep",
+        seconds,
+        check=check,
+        agrees=right == 4 and bool(sweeping.count()),
     )
 
 

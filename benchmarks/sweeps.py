@@ -51,7 +51,7 @@ def _sweep(
     apart = round((frame["accuracy"] - found).abs().max() * len(facts))
     check = f"{frame['accuracy'].mean():.0%} hit; at most {apart} facts apart in a layer"
     work = f"Sweep of {len(facts)} {kind} capitals, against a TransformerLens loop"
-    return Line(work, ours, theirs, target, check, apart <= len(facts) // 30)
+    return Line(work, ours, theirs, target, check, apart <= 1)
 
 
 def _generating(model: interp.Model, lens: Lens, facts: interp.Facts, ours: float) -> Line:
@@ -59,13 +59,16 @@ def _generating(model: interp.Model, lens: Lens, facts: interp.Facts, ours: floa
     layer = model.layers // 2
     reading, states = timed(lambda: lens.states(_prompts(facts, "statement")))
     one, texts = timed(lambda: lens.generate(_prompts(facts, "list"), states[layer], layer, _GENERATED))
-    said = interp.patch(model, facts, "list", "statement", sources=["same"], layers=[layer], each=True)[
-        "output"
+    # With the baseline's own words as the answers, a patch that goes wrong, or stops too soon, misses.
+    echoed = [
+        replace(fact, answer=text.strip()) for fact, text in zip(facts, texts, strict=True) if text.strip()
     ]
-    same = sum(a.startswith(b) or b.startswith(a) for a, b in zip(texts, said, strict=True))
-    work = "The same, against six tokens generated without a cache (one layer timed)"
-    check = f"{same} of {len(facts)} texts the same"
-    return Line(work, ours, reading + one * len(states), 50, check, same >= len(facts) - 1)
+    row = interp.patch(
+        model, echoed, "list", "statement", sources=["same"], layers=[layer], match="prefix"
+    ).iloc[0]
+    work = f"The same, against six tokens generated without a cache (one layer's time × {len(states)})"
+    check = f"{row['accuracy']:.0%} of {row['n']} texts the same, and {row['baseline']:.0%} without the patch"
+    return Line(work, ours, reading + one * len(states), 50, check, row["accuracy"] >= 0.98 > row["baseline"])
 
 
 def maps() -> Iterator[Line]:

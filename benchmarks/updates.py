@@ -18,21 +18,23 @@ from training.placement import Placement
 from training.reading import read_recipe
 from training.runs import Run, find_run
 
+_PAPERS_ROWS = ["training.rows=8", "training.row_tokens=256"]
 _WARM, _ROUNDS, _EACH = 6, 5, 10  # updates that are not timed; rounds that are, and the updates of each
 
 
 def updates() -> Iterator[Line]:
     cases = [("demo", "cpu", 1.5), ("bios-demo", "cpu", 1.5)]
     for name, device, target in cases + [("forms-410m", "cuda", 6)] * torch.cuda.is_available():
-        with Run.create(read_recipe(name), Placement.of(device=device)) as run:
+        with Run.create(
+            read_recipe(name, _PAPERS_ROWS * (device == "cuda")), Placement.of(device=device)
+        ) as run:
             work.make_base(run)
-        (ours, own), (theirs, plain) = _side(run, "ours", local.KEEP_MEMORY), _side(run, "plain", {})
-        # Training soon amplifies a difference in the last bit, so later losses agree only on average.
-        early = max(abs(a - b) for a, b in zip(own[:3], plain, strict=False))
-        mean, exact = abs(sum(own) / sum(plain) - 1), device == "cpu"
+        (ours, own), (theirs, _) = _side(run, "ours", local.KEEP_MEMORY), _side(run, "plain", {})
+        # Training amplifies the last bit in which two optimisers differ, so the check has the fused one.
+        apart = max(abs(a - b) for a, b in zip(own, _side(run, "fused", {})[1], strict=False))
         title = f"An update of {name} on {device}, against a plain loop"
-        check = f"the first 3 losses within {early:.0e}; the mean of {len(own)} within {mean:.2%}"
-        yield Line(title, ours, theirs, target, check, early < (1e-3 if exact else 0.05) and mean < 0.02)
+        check = f"{_WARM + _EACH} losses within {apart:.0e} of that loop's with a fused optimiser"
+        yield Line(title, ours, theirs, target, check, apart < (1e-3 if device == "cpu" else 0.1))
 
 
 def _side(run: Run, side: str, environment: dict[str, str]) -> Any:
@@ -40,10 +42,10 @@ def _side(run: Run, side: str, environment: dict[str, str]) -> Any:
     return json.loads(subprocess.check_output(command, env=os.environ | environment))
 
 
-def _plain(network: Any, stage: work.StageWork, losses: list[float]) -> Iterator[None]:
+def _plain(network: Any, stage: work.StageWork, losses: list[float], fused: bool) -> Iterator[None]:
     settings = stage.stage
     optimiser = torch.optim.AdamW(
-        network.parameters(), weight_decay=settings.weight_decay, eps=settings.epsilon
+        network.parameters(), weight_decay=settings.weight_decay, eps=settings.epsilon, fused=fused or None
     )
     for step in range(settings.updates):
         rows = stage.lesson.corpus.batch(step)
@@ -62,8 +64,12 @@ def _time(run: Run, side: str) -> tuple[float, list[float]]:
     job, losses, rounds = run.jobs[1], list[float](), []
     stage = work.StageWork(run, job, work.set_up(run, job, None))
     trainer: Trainer = stage.trainer
-    steps = trainer.updates(stage.lesson.corpus) if side == "ours" else _plain(trainer.network, stage, losses)
-    for count in [_WARM] + [_EACH] * _ROUNDS:
+    steps = (
+        trainer.updates(stage.lesson.corpus)
+        if side == "ours"
+        else _plain(trainer.network, stage, losses, side == "fused")
+    )
+    for count in [_WARM] + [_EACH] * (1 if side == "fused" else _ROUNDS):
         began = time.perf_counter()
         for _ in range(count):
             next(steps)

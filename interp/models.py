@@ -121,6 +121,7 @@ class Model:
             raise InputError(f"A head's number goes with the component head, not with {component}.")
         if head is not None and head not in range(self.heads):
             raise InputError(f"{self.name} has no head {head}. Choose from 0 to {self.heads - 1}.")
+        layers = [layers] if isinstance(layers, int) else layers
         chosen = list(range(first, self.layers + 1) if layers is None else dict.fromkeys(layers))
         if not chosen:
             raise InputError(f"Give at least one layer, from {first} to {self.layers}.")

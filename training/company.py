@@ -19,7 +19,7 @@ def next_jobs(run: Run, waiting: Sequence[Job], device: str) -> list[Job]:
 
 
 def _is_small(run: Run) -> bool:
-    """And without dropout, since the CUDA graphs of a process share the state of its random numbers."""
+    """And without dropout, whose random numbers come from one generator for the whole process."""
     if not (file := run.model(BASE) / "config.json").is_file():
         return False
     config = json.loads(file.read_bytes())

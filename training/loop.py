@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from interp.storage import atomic, parse_record
-from training import replay
+from training import attention, replay
 from training.runs import FORMAT
 from training.settings import Training
 
@@ -123,6 +123,7 @@ class Trainer:
         arguments = {name: rows for name, rows in batch.items() if name != _DRAWN}
         with (
             self.hooks.applied(self.network, batch[_DRAWN]) if self.hooks else nullcontext(),
+            attention.unmasked(self.network),
             torch.autocast(self.device.type, torch.bfloat16, self.autocast, cache_enabled=False),
         ):
             loss: torch.Tensor = self.network(**arguments, use_cache=False).loss

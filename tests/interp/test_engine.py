@@ -92,7 +92,7 @@ def test_a_small_budget_makes_small_batches_and_the_same_results(
 def test_the_memory_budget_follows_the_memory_that_is_free(llama, monkeypatch):
     memory = psutil.virtual_memory()._replace(available=40_000_000)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    assert 0 < engine.memory_budget(llama) <= 20_000_000
+    assert 0 < engine.memory_budget(llama.model) <= 20_000_000
 
 
 def test_the_rows_of_one_prompt_share_the_tokens_before_their_patch(specimens, passes):

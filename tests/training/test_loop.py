@@ -4,11 +4,11 @@ import threading
 import numpy as np
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, masking_utils
 
 from tests.interp import tiny
 from tests.training.rig import TWO_STAGES, weights
-from training import replay, worker
+from training import attention, replay, worker
 from training.company import next_jobs
 from training.corpus import Corpus
 from training.loop import Trainer, rate_at
@@ -64,6 +64,18 @@ def test_the_loop_agrees_with_a_plain_one():
     trainer = Trainer(tiny.build("llama")[0], SETTINGS, seed=0)
     assert losses_of(trainer) == pytest.approx(losses, abs=1e-4)
     torch.testing.assert_close(trainer.network.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["neox", "gpt2", "llama", "qwen2"])
+def test_an_update_looks_for_no_packed_texts_and_is_causal_all_the_same(family, monkeypatch):
+    network, tokens = tiny.build(family)[0].eval(), torch.from_numpy(TOKENS[0]).long()
+    network.set_attn_implementation("sdpa")
+    wanted = network(tokens).logits
+    monkeypatch.setattr(masking_utils, "find_packed_sequence_indices", lambda _: pytest.fail("It waits."))
+    with attention.unmasked(network):
+        torch.testing.assert_close(network(tokens, use_cache=False).logits, wanted)
+    assert len(losses_of(Trainer(network, SETTINGS, seed=0), 1)) == 1
+    assert network.config._attn_implementation == "sdpa"
 
 
 def test_bfloat16_rounds_the_passes_and_not_the_weights():
