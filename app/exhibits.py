@@ -93,7 +93,7 @@ class Shown:
 
     @property
     def picture(self) -> dict[str, Any] | None:
-        """Without the template, whose colours are placeholders that only Streamlit fills in."""
+        """Without the template, since the page and the report each bring their own."""
         if self.figure is None:
             return None
         found: dict[str, Any] = json.loads(self.figure.to_json())

@@ -5,6 +5,11 @@ import pandas as pd
 GAP = 0.05  # in accuracy; forms that are closer count as alike
 
 
+def ranked(by_form: pd.DataFrame, model: str) -> pd.DataFrame:
+    """One model's forms, best first."""
+    return by_form[by_form["model"] == model].sort_values("accuracy", ascending=False, kind="stable")
+
+
 def telling_form(by_form: pd.DataFrame) -> str:
     """Of one model's forms, best first: the first of those that do about as badly as the worst."""
     order = {name: index for index, name in enumerate(("list", "colon"))}

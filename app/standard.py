@@ -23,7 +23,7 @@ def analyses(
 ) -> Iterator[Told]:
     """After accuracy, they compare the first model's best form with its worst."""
     yield (told := accuracy(scopes, forms, get))
-    ranked = _ranked(told[0].frame, scopes[0].model)
+    ranked = highlights.ranked(told[0].frame, scopes[0].model)
     if (good := str(ranked["form"].iloc[0])) == (bad := highlights.telling_form(ranked)):
         good = next((str(form) for form in ranked["form"] if form != bad), bad)
     if good == bad:
@@ -43,7 +43,7 @@ def accuracy(scopes: Sequence[Scope], forms: Sequence[str], get: Getter) -> Told
     views = [one.view("evaluate", forms=list(forms) or default_forms(one.facts.read())) for one in scopes]
     frame, sentences = _joined(scopes, get(views)), []
     for scope in scopes:
-        own = _ranked(frame, scope.model)
+        own = highlights.ranked(frame, scope.model)
         best, worst = own.iloc[0], own[own["form"] == highlights.telling_form(own)].iloc[0]
         other = f", and {percent(worst['accuracy'])} as {worst['form']}" * (best["form"] != worst["form"])
         sentences.append(
@@ -112,10 +112,6 @@ def _reader(scope: Scope) -> Checkpoint | None:
     """Of a model that learned questions after its biographies, the one that it started from."""
     pairs = (pair for pair in biographies.pairs() if pair.asked != pair.reader)
     return next((pair.reader for pair in pairs if pair.asked.name == scope.model), None)
-
-
-def _ranked(frame: pd.DataFrame, model: str) -> pd.DataFrame:
-    return frame[frame["model"] == model].sort_values("accuracy", ascending=False, kind="stable")
 
 
 def _joined(scopes: Sequence[Scope], frames: list[pd.DataFrame]) -> pd.DataFrame:

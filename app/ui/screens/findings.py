@@ -29,19 +29,20 @@ def show() -> None:
 
 
 def _overview(names: list[str]) -> None:
-    top, found = st.container(horizontal=True, vertical_alignment="center"), []
+    top, found, changes = st.container(horizontal=True, vertical_alignment="center"), [], []
     for index, name in enumerate(names):
         with cards.guard(name):
-            found.append(finding := findings.read(name))
+            finding = findings.read(name)
+            changes.append(finding.exhibit.changes())
+            found.append(finding)
             with cards.card(name, f"{index + 1}. {finding.about.title}") as header:
                 with header:
                     _tools(name, finding.about, index, len(names))
                 words, picture = st.columns([2, 3], gap="large")
                 with words:
-                    _words(finding, "verdict")
+                    _words(finding, changes[-1], "verdict")
                 with picture:
                     _picture(finding, name, _HEIGHT)
-    changes = [one.exhibit.changes() for one in found]
     changed = sum(map(bool, changes))
     with top:
         text.headline(
@@ -107,10 +108,10 @@ def _delete(name: str, about: About) -> None:
             st.rerun()
 
 
-def _words(finding: Finding, kind: str) -> None:
+def _words(finding: Finding, changes: list[str], kind: str) -> None:
     exhibit = finding.exhibit
     st.html(text.markup(text.Html(f'<p class="note {kind}">'), finding.about.note, text.Html("</p>")))
-    for change in exhibit.changes():
+    for change in changes:
         st.warning(text.plain(change), icon=":material/history:")
     if exhibit.setting:
         st.html(text.name(exhibit.setting, "under" if ", under: " in exhibit.setting else "setting"))
@@ -151,7 +152,7 @@ def _present(names: list[str], index: int) -> None:
             )
         st.button("Stop presenting", on_click=_turn_to, args=[None], **_SMALL)
     _picture(finding, names[index], _PRESENTED_HEIGHT)
-    _words(finding, "spoken")
+    _words(finding, finding.exhibit.changes(), "spoken")
 
 
 def _example() -> None:
@@ -171,6 +172,6 @@ def _example() -> None:
             st.rerun()
         words, picture = st.columns([2, 3], gap="large")
         with words:
-            _words(example, "verdict")
+            _words(example, [], "verdict")
         with picture:
             _picture(example, "example", _HEIGHT)

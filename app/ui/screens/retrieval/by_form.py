@@ -8,7 +8,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app import loaded, results
-from app.highlights import GAP, telling_form
+from app.highlights import GAP, ranked, telling_form
 from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, stack, text, waiting
 from app.ui.linking import kept
 from app.views import Scope, View
@@ -34,7 +34,7 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     views = [one.view("evaluate", forms=[form]) for one in scopes for form in forms]
     frames, unchecked = _accuracies(views)
     frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])
-    own = frame[frame["model"] == scope.model].sort_values("accuracy", ascending=False, kind="stable")
+    own = ranked(frame, scope.model)
     _headline(top, scope, own, frame)
     if not scope.interventions and own["accuracy"].max() - own["accuracy"].min() > GAP:
         pickers.telling_forms(scope, (own["form"].iloc[0], telling_form(own)))
