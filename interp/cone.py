@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 FAMILIES = ("gpt_neox", "gpt2", "llama", "mistral", "qwen2", "qwen3")
 _ATTENTION = "recallscope"
 _CACHED = 2**20  # numbers gathered at a time, so that attention finds them in a CPU's cache
+_FEW_ROWS, _LARGE_WEIGHT = 128, 2**19
 _pass: ContextVar[_Pass] = ContextVar("pass")
 
 
@@ -58,6 +59,9 @@ class Blocks:
             for site in (Site("attention", layer), Site("mlp", layer)):
                 module = network.get_submodule(path_of(network, path, site.component, layer))
                 module.register_forward_hook(partial(_visit, site))
+        for module in network.modules() if torch.backends.mkldnn.is_available() else ():
+            if type(module) is torch.nn.Linear and module.weight.numel() >= _LARGE_WEIGHT:
+                module.forward = partial(_linear, module)  # type: ignore[method-assign]
 
     def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:
         """The stream at layer 0, and the rotary encodings if there are any."""
@@ -65,6 +69,13 @@ class Blocks:
         if hasattr(self.body, "wpe"):
             return stream + self.body.wpe(positions[None]), ()
         return stream, self.body.rotary_emb(stream, positions[None])
+
+
+def _linear(module: torch.nn.Linear, rows: Tensor) -> Tensor:
+    """For few rows, as in decoding, oneDNN is up to twice as fast as the BLAS that torch would call."""
+    if rows.is_cpu and rows.dtype == torch.float32 and 0 < rows.numel() <= _FEW_ROWS * module.in_features:
+        return torch.nn.functional.linear(rows.to_mkldnn(), module.weight, module.bias).to_dense()
+    return torch.nn.functional.linear(rows, module.weight, module.bias)
 
 
 def _visit(site: Site, _module: Any, _inputs: Any, output: Any) -> Any:
@@ -108,7 +119,7 @@ class Cone:
         numbers = (
             (clean + edited + 1.5 * row.decode) * shape.layers * keys
             + (clean + edited + 1) * (24 * shape.width + 4 * shape.heads * whole)
-            + 6 * whole * keys
+            + 6 * whole * keys * (model.device != "cpu")  # a CPU gathers a few rows at a time
             + len(row.reads) * shape.width * (length if row.read_at is None else 1) * 2
             + 3 * shape.vocabulary * row.scored
         )

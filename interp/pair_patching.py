@@ -44,6 +44,11 @@ class _Case:
     def edit(self, site: Site, states: Tensor, positions: Sequence[int]) -> Edit:
         return Edit(site, tuple(positions), "replace", states[[self.links[p] for p in positions]])
 
+    def changes(self, source: Tensor, target: Tensor) -> set[int]:
+        """Where a patch would do anything. Before the prompts first differ, it puts back what is there."""
+        differs = (source[list(self.links.values())] != target[list(self.links)]).any(1).tolist()
+        return {position for position, own in zip(self.links, differs, strict=True) if own}
+
     def measure(self, metric: Metric, logits: Tensor, clean: Tensor) -> float:
         if metric == "logit_difference":
             return (logits[self.answer] - logits[self.foil]).item()
@@ -127,12 +132,12 @@ def patch_pairs(
         [site._replace(head=head) for site in sites for head in range(model.heads)] if by == "head" else sites
     )
     longest = max((case.prompts[case.target].tokens for case in cases), key=len)
-    runs = collect(model, [c.row(run) for c in cases for run in c.prompts], lambda _, outcome: outcome.logits)
-    clean_logits, ends, notes = runs[::2], [], []
-    for case, clean, corrupt in zip(cases, clean_logits, runs[1::2], strict=True):
-        ends.append(
-            {"clean": case.measure(metric, clean, clean), "corrupt": case.measure(metric, corrupt, clean)}
-        )
+    whole = [replace(case.row(run), reads=tuple(sites)) for case in cases for run in case.prompts]
+    outcomes = iter(collect(model, whole, lambda _, outcome: outcome))
+    runs = [{run: next(outcomes) for run in case.prompts} for case in cases]
+    clean_logits, ends, notes = [own["clean"].logits for own in runs], [], []
+    for case, own, clean in zip(cases, runs, clean_logits, strict=True):
+        ends.append({run: case.measure(metric, outcome.logits, clean) for run, outcome in own.items()})
         gap = (ends[-1]["clean"] - ends[-1]["corrupt"]) * (-1 if metric == "kl" else 1)
         if gap < _SMALL_GAP:
             notes.append(
@@ -142,9 +147,12 @@ def patch_pairs(
     cells, rows = [], []
     for number, case in enumerate(cases):
         shift = len(longest) - len(case.prompts[case.target].tokens)
-        for site, states in zip(sites, case.source_states(model, sites), strict=True):
+        sides = (runs[number][run].states for run in (case.source, case.target))
+        for site, states, present in zip(sites, *sides, strict=True):
+            changes = case.changes(states, present)
             for positions in [list(case.links)] if by == "head" else [[p] for p in case.links]:
-                rows.append(case.row(case.target, case.edit(site, states, positions)))
+                changed = [position for position in positions if position in changes]
+                rows.append(case.row(case.target, *[case.edit(site, states, changed)] if changed else ()))
                 cells.append((number, site.layer, site.head if by == "head" else positions[0] + shift))
 
     def score(index: int, outcome: Outcome) -> dict[str, float | None]:

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import interp
-from interp import engine
+from interp import cone, engine
 from interp.interventions import Site
 from interp.rows import Edit, Row
 from interp.strands import Weave
@@ -71,6 +71,15 @@ def test_the_other_covered_families_agree_too(tmp_path, family):
             interp.patch_pairs(interp.load(folder, fast=f), pair, **options) for f in (True, False)
         )
         assert_close(torch.tensor(fast["value"]), torch.tensor(plain["value"]))
+
+
+@pytest.mark.parametrize("family", ["mistral", "qwen3"])
+def test_few_rows_through_large_weights_give_the_same(tmp_path, monkeypatch, family):
+    monkeypatch.setattr(cone, "_LARGE_WEIGHT", 1)
+    folder = tiny.save(tmp_path, *tiny.build(family))
+    fast, plain = (interp.complete(interp.load(folder, fast=f), "To Mary and") for f in (True, False))
+    assert fast["output"].item() == plain["output"].item()
+    assert_close(fast["next_probabilities"].item(), plain["next_probabilities"].item())
 
 
 def test_only_what_an_edit_can_change_is_computed():

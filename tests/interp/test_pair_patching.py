@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import interp
-from interp import Pair
+from interp import Pair, cone
 from tests.interp.reference import Change, assert_close, put
 
 EVEN = Pair("To Mary and John", "To Tom and John", "to", "is")
@@ -66,6 +66,18 @@ def test_the_head_map_equals_forward_hooks_under_each_metric(specimen, mode):
         found = interp.patch_pairs(model, EVEN, by="head", metric=metric, mode=mode)
         assert found["name"].tolist() == [f"{layer - 1}.{head}" for layer, head in cells]
         assert_map(plain, EVEN, metric, mode, found, patched)
+
+
+def test_a_patch_that_puts_back_what_is_there_is_not_computed(gpt2, monkeypatch):
+    edits, weave = [], cone.Weave
+    monkeypatch.setattr(
+        cone, "Weave", lambda rows: edits.extend(e for r in rows for e in r.edits) or weave(rows)
+    )
+    frame = interp.patch_pairs(gpt2.model, Pair("to to to to", "to to is to", "to", "is"))
+    first = frame.loc[frame["token"] == " is", "position"].iloc[0]
+    assert min(edit.positions for edit in edits) == (first,)
+    assert [edit.positions for edit in edits if edit.site.layer == 0] == [(first,)]
+    assert frame.loc[frame["position"] < first, "effect"].abs().max() < 1e-4
 
 
 def test_the_differing_embedding_and_the_last_state_restore_everything(specimen):
