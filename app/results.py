@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -58,6 +59,15 @@ def known(name: str) -> pd.DataFrame | None:
             return None
     _remember(name, frame)
     return frame.copy()
+
+
+def joined(frames: Sequence[pd.DataFrame], models: Sequence[str] = ()) -> pd.DataFrame:
+    """One frame, with the notes of all. `models` name each one's model, for a column."""
+    parts = [one.assign(model=name) for one, name in zip(frames, models, strict=True)] if models else frames
+    frame = pd.concat(parts, ignore_index=True)
+    notes = dict.fromkeys(note for one in frames for note in one.attrs.get("notes", ()))
+    frame.attrs = frames[0].attrs | {"notes": list(notes)}
+    return frame
 
 
 def stand_in(view: View) -> pd.DataFrame | None:

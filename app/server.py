@@ -1,5 +1,6 @@
 """Starting the Streamlit server, with the settings that make it safe and quick."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -37,6 +38,7 @@ def serve(host: str, port: int | None, *, read_only: bool, browser: bool) -> Non
     port = _free_port(host, port)
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
+    gc.set_threshold(50_000)  # a full collection takes 0.2 s with torch loaded, and would fall into clicks
     import streamlit as st
 
     from app import access

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
-import pandas as pd
-
-from app import biographies, highlights, probing
+from app import biographies, highlights, probing, results
 from app.exhibits import Getter, Shown
 from app.ui import text
 from app.views import Scope
@@ -41,7 +39,7 @@ def analyses(
 
 def accuracy(scopes: Sequence[Scope], forms: Sequence[str], get: Getter) -> Told:
     views = [one.view("evaluate", forms=list(forms) or default_forms(one.facts.read())) for one in scopes]
-    frame, sentences = _joined(scopes, get(views)), []
+    frame, sentences = results.joined(get(views), [one.model for one in scopes]), []
     for scope in scopes:
         own = highlights.ranked(frame, scope.model)
         best, worst = own.iloc[0], own[own["form"] == highlights.telling_form(own)].iloc[0]
@@ -58,7 +56,7 @@ def accuracy(scopes: Sequence[Scope], forms: Sequence[str], get: Getter) -> Told
 
 def _similarity(scopes: Sequence[Scope], good: str, bad: str, get: Getter) -> Told:
     views = [one.view("similarity", form=good, other_form=bad) for one in scopes]
-    frame = _joined(scopes, get(views))
+    frame = results.joined(get(views), [one.model for one in scopes])
     last = frame.groupby("model", sort=False).tail(1).dropna(subset="cosine")
     found = ", ".join(f"{row.cosine:.2f} in {row.model}" for row in last.itertuples()) or "undefined"
     shown = Shown(
@@ -112,12 +110,3 @@ def _reader(scope: Scope) -> Checkpoint | None:
     """Of a model that learned questions after its biographies, the one that it started from."""
     pairs = (pair for pair in biographies.pairs() if pair.asked != pair.reader)
     return next((pair.reader for pair in pairs if pair.asked.name == scope.model), None)
-
-
-def _joined(scopes: Sequence[Scope], frames: list[pd.DataFrame]) -> pd.DataFrame:
-    parts = [frame.assign(model=scope.model) for scope, frame in zip(scopes, frames, strict=True)]
-    joined = pd.concat(parts, ignore_index=True)
-    joined.attrs = frames[0].attrs | {
-        "notes": list(dict.fromkeys(n for f in frames for n in f.attrs["notes"]))
-    }
-    return joined

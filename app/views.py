@@ -37,6 +37,8 @@ _OVER_FACTS = (
     "cka",
     *_AS_IT_IS,
 )
+# On a small model these are many tiny steps, and at each the threads wait for one that a browser held up.
+_OF_A_PROMPT, _SMALL = ("complete", "logit_lens", "inspect_cell"), 10**7
 _FORM_ARGUMENTS = ("form", "source_form", "other_form", "taught", "toward", "away")
 _FORMS_ARGUMENTS = ("forms", "test_forms")
 
@@ -133,6 +135,7 @@ class View(Value):
 
     def compute(self) -> pd.DataFrame:
         facts, (model, *donor), analyse = self.facts, self.load(), loaded.function(self.analysis)
+        loaded.use_threads(one=self.analysis in _OF_A_PROMPT and model.backend.shape.parameters < _SMALL)
         if self.analysis == "align":
             return cast(pd.DataFrame, analyse(model, self.pairs[0]))
         arguments: dict[str, Any] = self.keywords() | ({"facts": facts} if facts else {})

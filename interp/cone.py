@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 FAMILIES = ("gpt_neox", "gpt2", "llama", "mistral", "qwen2", "qwen3")
 _ATTENTION = "recallscope"
 _CACHED = 2**20  # numbers gathered at a time, so that attention finds them in a CPU's cache
-_FEW_ROWS, _LARGE_WEIGHT = 128, 2**19
+_FEW_ROWS, _WIDE = 128, 512
 _pass: ContextVar[_Pass] = ContextVar("pass")
 
 
@@ -60,7 +60,7 @@ class Blocks:
                 module = network.get_submodule(path_of(network, path, site.component, layer))
                 module.register_forward_hook(partial(_visit, site))
         for module in network.modules() if torch.backends.mkldnn.is_available() else ():
-            if type(module) is torch.nn.Linear and module.weight.numel() >= _LARGE_WEIGHT:
+            if type(module) is torch.nn.Linear and min(module.weight.shape) >= _WIDE:
                 module.forward = partial(_linear, module)  # type: ignore[method-assign]
 
     def embed(self, tokens: Tensor, positions: Tensor) -> tuple[Tensor, tuple[Tensor, ...]]:

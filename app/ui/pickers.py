@@ -123,7 +123,7 @@ def saved_forms() -> dict[str, Form]:
     state = st.session_state
     follow(
         "forms",
-        lambda: [asdict(one) for one in state.pop(waiting.USED_FORMS, {})] or None,
+        lambda: [asdict(one) for one in state.get(waiting.USED_FORMS, {})] or None,
         lambda given: state.update({LINKED_FORMS: {one["name"]: Form(**one) for one in given or ()}}),
     )
     return shelf.forms() | dict(state.get(LINKED_FORMS, {}))

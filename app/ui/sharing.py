@@ -7,11 +7,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
-from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from app import findings, links, report
 from app.exhibits import Shown
-from app.ui import cards, linking, text, waiting
+from app.ui import cards, linking, redrawing, text, waiting
 from app.views import View
 from interp import shared
 from interp.checkpoints import shipped_models
@@ -22,7 +21,7 @@ _LONGEST_CODE = 20_000  # characters that are drawn
 
 
 def begin() -> None:
-    for key in (_SHOWN, _LEADING):
+    for key in (_SHOWN, _LEADING, waiting.USED_FORMS):
         st.session_state.pop(key, None)
 
 
@@ -42,11 +41,11 @@ def offer(
     if csv:
         cards.download(place, frame, name)
     about = "Share: pin it, copy its link, copy it as Python, or save it as SVG or PNG"
-    state, context = st.session_state, get_script_run_ctx()
+    state = st.session_state
     pressed = place.button(
         ":material/ios_share:", f"share.{name}", about, state.update, [{_WANTED: name}], type="tertiary"
     )
-    if pressed and context and context.fragment_ids_this_run:
+    if pressed and redrawing.is_alone():
         st.rerun(scope="app")
     state.setdefault(_LEADING, name)  # the page's headline is about its first figure
     if state.get(_WANTED) == name:

@@ -1,7 +1,7 @@
 """The stack of interventions, which every analysis runs under."""
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NoReturn
 from uuid import uuid4
 
 import streamlit as st
@@ -53,11 +53,11 @@ def _entries() -> list[Entry]:
     return entries
 
 
-def push(entry: Entry) -> None:
-    if twin := next((one for one in _entries() if one == entry), None):
-        st.session_state[f"stack.{twin.key}"] = True
-    else:
-        _entries().append(entry)
+def push(entry: Entry) -> NoReturn:
+    """And draws the page again. It takes the place of an equal entry, which may be switched off."""
+    place = _entries().index(entry) if entry in _entries() else len(_entries())
+    _entries()[place : place + 1] = [entry]
+    st.rerun()
 
 
 def _as_json() -> list[dict[str, Any]] | None:
@@ -135,10 +135,9 @@ def _dialog(scope: Scope, old: Entry | None) -> None:
             new = Entry(ablate(operation, position=position, **_site(was, model.layers, model.heads)))
         model.sites(new.intervention.component, [new.intervention.layer], new.intervention.head)
         if st.button("Apply", type="primary"):
-            if old:
-                _entries()[:] = [replace(new, key=e.key) if e.key == old.key else e for e in _entries()]
-            else:
+            if not old:
                 push(new)
+            _entries()[:] = [replace(new, key=e.key) if e.key == old.key else e for e in _entries()]
             st.rerun()
 
 

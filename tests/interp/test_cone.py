@@ -75,7 +75,7 @@ def test_the_other_covered_families_agree_too(tmp_path, family):
 
 @pytest.mark.parametrize("family", ["mistral", "qwen3"])
 def test_few_rows_through_large_weights_give_the_same(tmp_path, monkeypatch, family):
-    monkeypatch.setattr(cone, "_LARGE_WEIGHT", 1)
+    monkeypatch.setattr(cone, "_WIDE", 1)
     folder = tiny.save(tmp_path, *tiny.build(family))
     fast, plain = (interp.complete(interp.load(folder, fast=f), "To Mary and") for f in (True, False))
     assert fast["output"].item() == plain["output"].item()

@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, stack, text, waiting
+from app.ui import cards, clicking, glossary, model_picker, pickers, redrawing, sharing, stack, text, waiting
 from app.ui.linking import kept
 from app.views import Scope, View, as_direction, as_intervention
 from interp import published
@@ -34,6 +34,10 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     view = _request(scope, controls)
     frame = waiting.result(view, "Restoring")
     _headline(top, frame)
+    redrawing.part([scope], lambda: _explore(view, frame))
+
+
+def _explore(view: View, frame: pd.DataFrame) -> None:
     spots = list(zip(frame["condition"], frame["form"], strict=True))
     spot = pickers.clicked("restore.row", spots, spots[0])
     row = frame.iloc[spots.index(spot)]
@@ -61,7 +65,6 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
             )
         if adding:
             stack.push(_entry(view, row))
-            st.rerun()
         st.caption(text.plain(_about(row)))
         _answers(view, row, header)
 

@@ -7,16 +7,29 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, direction_shelf, glossary, pickers, sharing, stack, text, waiting
+from app.ui import (
+    cards,
+    clicking,
+    direction_shelf,
+    glossary,
+    pickers,
+    redrawing,
+    sharing,
+    stack,
+    text,
+    waiting,
+)
 from app.ui.linking import kept, linked
 from app.views import Scope, View, as_direction
 from interp import figures
+from interp.directions import Direction
 from interp.figures.style import percent
 from interp.forms import FORMS, own_forms
 from interp.scoring import accuracy
 from interp.workspace import Workspace
 
 _HEIGHT = 400
+_SIDES = "toward", "away"
 _ORIGINS = {"forms": "Two forms", "prompts": "Prompt lists", "saved": "A saved one"}
 _OPERATIONS = {"add": "Add", "project_out": "Project out"}
 _STRENGTHS = {"0.5, 1, 2": (0.5, 1, 2), "−2 to 2": (-2, -1, -0.5, 0.5, 1, 2), "1, 2, 4, 8": (1, 2, 4, 8)}
@@ -28,11 +41,14 @@ _EXAMPLES = {
 
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     view = _request(scope, controls)
-    adding = view.arguments["operation"] == "add"
     frame = waiting.result(view, "Steering")
     best = frame.iloc[int(frame["chosen"].argmax())]
     _headline(top, view, frame, best)
-    layers = frame["layer"].tolist()
+    redrawing.part([scope], lambda: _explore(view, frame, best))
+
+
+def _explore(view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
+    adding, layers = view.arguments["operation"] == "add", frame["layer"].tolist()
     usual = view.saved.layer if view.saved and view.saved.layer in layers else int(best["layer"])
     layer = pickers.clicked("steer.layer", layers, usual)
     strength = (
@@ -62,7 +78,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
             pickers.layer("steer.layer", layers, layer)
             if adding:
                 pickers.slider("Strength", "steer.strength", strength, -8.0, 8.0, 0.25, glossary.STRENGTH)
-        _answers(view.given(layers=[layer], strengths=[strength], each=True), header)
+        _answers(view.given(layers=[layer], strengths=[strength], each=True), layer, header)
     _any_prompt(view, layer, strength)
 
 
@@ -90,9 +106,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> View:
             spans = {name: name for name in _STRENGTHS}
             span = pickers.choice("Strengths in the sweep", spans, "steer.span", glossary.STRENGTH, "stretch")
     if origin == "prompts":
-        for side, (label, example), column in zip(
-            ("toward", "away"), _EXAMPLES.items(), st.columns(2), strict=True
-        ):
+        for side, (label, example), column in zip(_SIDES, _EXAMPLES.items(), st.columns(2), strict=True):
             typed = column.text_area(f"{label}, a prompt to a line", example, **kept(f"steer.{side}.prompts"))
             sides[side] = [line for line in (typed or "").splitlines() if line.strip()]
     return scope.view(
@@ -108,7 +122,7 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
     action = f"Adding {best['strength']:g} × this direction" if adding else "Projecting this direction out"
     action += f" at layer {best['layer']}"
     control = frame.iloc[int(frame["chosen"].argmax()) + 1]
-    sides = [view.arguments.get(side) for side in ("toward", "away")]
+    sides = [view.arguments.get(side) for side in _SIDES]
     shared = FORMS.keys() - set(own_forms(view.scope.facts.read()))
     wordings = [FORMS[side].template if side in shared else side for side in sides if isinstance(side, str)]
     built = "It is “{}” less “{}”. ".format(*wordings) if wordings else ""
@@ -121,8 +135,19 @@ def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.
     )
 
 
-def _answers(view: View, header: Any) -> None:
-    each = waiting.result(view, "Steering")
+def _direction(view: View, layer: int) -> Direction:
+    if view.saved:
+        return replace(view.saved, layer=layer)
+    sides = {side: view.arguments[side] for side in _SIDES}
+    return as_direction(
+        waiting.result(view.scope.view("direction", layer=layer, **sides), "Building the direction")
+    )
+
+
+def _answers(view: View, layer: int, header: Any) -> None:
+    """The direction is given, or each new strength would fit it again."""
+    rest = {name: value for name, value in view.arguments.items() if name not in _SIDES}
+    each = waiting.result(view.but(arguments=rest, saved=_direction(view, layer)), "Steering")
     sharing.offer(header, "steered-answers", each, views=[view])
     own, control = (each[each["direction"] == name] for name in ("contrast", "random"))
     hits = {"unsteered": own["baseline"], "steered": own["hit"], "random": control["hit"]}
@@ -139,16 +164,11 @@ def _answers(view: View, header: Any) -> None:
 def _any_prompt(view: View, layer: int, strength: float) -> None:
     asked, scope = view.arguments, view.scope
     with cards.card("try", "On any prompt") as header:
-        if view.saved:
-            direction = replace(view.saved, layer=layer)
-        else:
-            built = scope.view("direction", toward=asked["toward"], away=asked["away"], layer=layer)
-            direction = as_direction(waiting.result(built, "Building the direction"))
+        direction = _direction(view, layer)
         entry = stack.Entry.along(direction, asked["operation"], strength, asked["position"])
         about = "Use it on every page."
-        header.button(
-            "Add to the interventions", icon=":material/add:", help=about, on_click=stack.push, args=[entry]
-        )
+        if header.button("Add to the interventions", icon=":material/add:", help=about):
+            stack.push(entry)
         if not Workspace.current().read_only:
             with header.popover("Save", icon=":material/save:"):
                 direction_shelf.save(direction)

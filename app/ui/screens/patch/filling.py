@@ -33,22 +33,16 @@ def patch_map(view: View, height: int) -> pd.DataFrame:
                 ]
                 with place:
                     cards.chart(
-                        figures.patch_map(_joined([*parts, *map(_renamed, blank)])),
+                        figures.patch_map(results.joined([*parts, *map(_renamed, blank)][::-1])),
                         f"filling.{index}",
                         height,
                     )
             with bar:
                 parts.append(waiting.result(own, f"Patching layer {layers[index]}"))
     place.empty()
-    return _joined(parts)
+    return results.joined(parts[::-1])
 
 
 def _renamed(blank: pd.DataFrame) -> pd.DataFrame:
     heads = zip(blank["layer"], blank["head"], strict=True) if "head" in blank else None
     return blank.assign(name=[head_name(*one) for one in heads]) if heads else blank
-
-
-def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
-    frame = pd.concat(parts[::-1], ignore_index=True)
-    frame.attrs = parts[0].attrs
-    return frame

@@ -6,8 +6,9 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from app import results
 from app.highlights import strongest_patch
-from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, text, waiting
+from app.ui import cards, clicking, glossary, model_picker, pickers, redrawing, sharing, text, waiting
 from app.ui.linking import kept
 from app.views import Scope, View
 from interp import figures, published
@@ -29,21 +30,23 @@ _STATES = {
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     view, sources = _request(scope, controls)
     # A source at a time, so that adding one leaves the others as they are.
-    frames = waiting.many([view.given(sources=[source]) for source in sources], "Patching")
-    frame = pd.concat(frames, ignore_index=True)
+    frame = results.joined(waiting.many([view.given(sources=[source]) for source in sources], "Patching"))
     best = strongest_patch(frame)
     _headline(top, view, frame, best)
+    redrawing.part([scope], lambda: _explore(view, sources, frame, best))
+
+
+def _explore(view: View, sources: list[str], frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
     source = pickers.clicked("patch.source", sources, str(best["source"]))
     layer = pickers.clicked("patch.layer", frame["layer"].tolist(), int(best["layer"]))
     left, right = st.columns(2)
     with left, cards.card("by-layer", "Accuracy with one state replaced", glossary.PATCH) as header:
-        frame.attrs = frames[0].attrs
         paper, about = _published(view, sources, int(frame["layer"].max())), glossary.PUBLISHED_PATCH
         wanted = header.toggle("Published", help=about, disabled=paper.empty, **kept("patch.published"))
         figure = figures.by_layer(frame, published=paper if wanted else None)
         sharing.offer(header, "patch", frame, figure, [view.given(sources=sources)], "by_layer(frame)")
         clicking.points(figure, "patch-curves", _HEIGHT, (source, layer), _choose)
-        cards.notes(*frames, *([paper] if wanted else []))
+        cards.notes(frame, *([paper] if wanted else []))
     with right, cards.card("patched", f"Layer {layer}, with {_STATES[source]}", glossary.HIT) as header:
         with pickers.row():
             st.session_state["patch.source.box"] = source

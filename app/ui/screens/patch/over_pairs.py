@@ -6,7 +6,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, pickers, sharing, stack, text, waiting
+from app.ui import cards, clicking, glossary, pickers, redrawing, sharing, stack, text, waiting
 from app.ui.linking import kept
 from app.ui.screens.patch import filling, pair_table
 from app.views import Scope, View
@@ -43,24 +43,26 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     with figure_area, cards.guard("map"):
         shared = {"pairs": pairs, "component": component, "mode": mode}
         frame = filling.patch_map(view := scope.view("patch_pairs", by=by, metric=metric, **shared), _HEIGHT)
-        column = "head" if by == "head" else "position"
         best = _strongest(frame)
         _headline(top, frame, best, view)
-        left, right = st.columns(2)
-        with left, cards.card("effects", f"Effect of patching one {by}", glossary.EFFECT) as header:
-            sharing.offer(
-                header, "patch-map", frame, figure := figures.patch_map(frame), [view], "patch_map(frame)"
-            )
-            default = int(best[column]), int(best["layer"])
-            place, layer = clicking.cell(figure, f"pair-map-{by}", _HEIGHT, default)
-            cards.notes(frame)
-        cell = frame[(frame[column] == place) & (frame["layer"] == layer)].iloc[0]
-        with right, cards.guard("close-up"):
-            _close_up(
-                scope.view("inspect_cell", layer=layer, pair=in_hand, **shared, **{column: place}),
-                cell,
-                len(pairs),
-            )
+        close_up = scope.view("inspect_cell", pair=in_hand, **shared)
+        redrawing.part([scope], lambda: _explore(view, frame, best, close_up))
+
+
+def _explore(view: View, frame: pd.DataFrame, best: "pd.Series[Any]", close_up: View) -> None:
+    by = view.arguments["by"]
+    column = "head" if by == "head" else "position"
+    left, right = st.columns(2)
+    with left, cards.card("effects", f"Effect of patching one {by}", glossary.EFFECT) as header:
+        figure = figures.patch_map(frame)
+        sharing.offer(header, "patch-map", frame, figure, [view], "patch_map(frame)")
+        place, layer = clicking.cell(
+            figure, f"pair-map-{by}", _HEIGHT, (int(best[column]), int(best["layer"]))
+        )
+        cards.notes(frame)
+    cell = frame[(frame[column] == place) & (frame["layer"] == layer)].iloc[0]
+    with right, cards.guard("close-up"):
+        _close_up(close_up.given(layer=layer, **{column: place}), cell, len(view.pairs))
 
 
 def _strongest(frame: pd.DataFrame) -> "pd.Series[Any]":
@@ -114,7 +116,8 @@ def _close_up(view: View, cell: "pd.Series[Any]", pairs: int) -> None:
         if "head" in cell:
             gone = ablate("mean", layer=int(cell["layer"]), head=int(cell["head"]), position="all")
             about = "Add its mean ablation to the interventions."
-            header.button("Ablate this head", help=about, on_click=stack.push, args=[stack.Entry(gone)])
+            if header.button("Ablate this head", help=about):
+                stack.push(stack.Entry(gone))
         text.table(
             [
                 (

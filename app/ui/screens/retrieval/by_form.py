@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app import loaded, results
 from app.highlights import GAP, ranked, telling_form
-from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, stack, text, waiting
+from app.ui import cards, clicking, glossary, model_picker, pickers, redrawing, sharing, stack, text, waiting
 from app.ui.linking import kept
 from app.views import Scope, View
 from interp import figures
@@ -19,7 +19,7 @@ from interp.figures.style import percent
 from interp.forms import default_forms
 from interp.scoring import is_hit
 
-_HEAD_START = 2  # seconds for the browser to fetch and draw the first chart, before torch takes the server up
+_HEAD_START = 3  # seconds for the browser to fetch and draw the first chart, before torch takes the server up
 _SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
 
 
@@ -33,13 +33,21 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     forms = _sound(scope, typed, facts)
     views = [one.view("evaluate", forms=[form]) for one in scopes for form in forms]
     frames, unchecked = _accuracies(views)
-    frame = pd.concat([f.assign(model=v.scope.model) for f, v in zip(frames, views, strict=True)])
+    frame = results.joined(frames, [view.scope.model for view in views])
     own = ranked(frame, scope.model)
     _headline(top, scope, own, frame)
     if not scope.interventions and own["accuracy"].max() - own["accuracy"].min() > GAP:
         pickers.telling_forms(scope, (own["form"].iloc[0], telling_form(own)))
-    height = min(max(32 * len(forms) + 60, 280), 640)
-    model, form = scope.model, telling_form(own)
+    whole = [one.view("evaluate", forms=list(forms)) for one in scopes]
+    early = bool(unchecked) and not loaded.is_warm()
+    redrawing.part(
+        scopes, lambda: _explore(scope, whole, frame, telling_form(own), early), page_goes_on=bool(unchecked)
+    )
+    _check(unchecked)
+
+
+def _explore(scope: Scope, views: Sequence[View], frame: pd.DataFrame, form: str, early: bool) -> None:
+    model, height = scope.model, min(max(32 * frame["form"].nunique() + 60, 280), 640)
     left, right = st.columns([5, 6])
     with left, cards.card("accuracy", "Accuracy by form", glossary.METRIC) as header:
         with header:
@@ -51,18 +59,16 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
                 width=150,
                 **kept("retrieval.metric"),
             )
-        frame.attrs, figure = frames[0].attrs, figures.by_form(frame, metric)
-        whole = [one.view("evaluate", forms=list(forms)) for one in scopes]
-        sharing.offer(header, "retrieval", frame, figure, whole, f"by_form(frame, {metric!r})")
+        figure = figures.by_form(frame, metric)
+        sharing.offer(header, "retrieval", frame, figure, views, f"by_form(frame, {metric!r})")
         model, form = clicking.cell(figure, "accuracy-map", height, (model, form))
-        cards.notes(*frames)
+        cards.notes(frame)
     picked = scope.but(model=model)
     with right:
         _facts_behind(picked, form, height)
-    if unchecked and not loaded.is_warm():
+    if early:
         time.sleep(_HEAD_START)
     _ask(picked, form)
-    _check(unchecked)
 
 
 def _sound(scope: Scope, forms: Sequence[str], facts: Facts) -> Sequence[str]:

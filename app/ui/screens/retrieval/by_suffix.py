@@ -6,6 +6,7 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from app import results
 from app.ui import cards, glossary, pickers, sharing, text, waiting
 from app.ui.linking import kept
 from app.views import Scope
@@ -52,9 +53,7 @@ def _ask(scope: Scope, forms: Sequence[str], taught: str, *, preamble: bool) -> 
     """A form at a time, so that adding one leaves the others as they are."""
     views = [scope.view("shared_suffix", forms=[form], taught=taught, preamble=preamble) for form in forms]
     frames = waiting.many(views, "Asking after the preamble" if preamble else "Asking")
-    joined = pd.concat(frames, ignore_index=True).sort_values("shared", kind="stable")
-    joined.attrs = frames[0].attrs | {"notes": [note for frame in frames for note in frame.attrs["notes"]]}
-    return joined
+    return results.joined(frames).sort_values("shared", kind="stable")
 
 
 def _headline(place: DeltaGenerator, plain: pd.DataFrame, later: pd.DataFrame | None = None) -> None:

@@ -4,9 +4,10 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, model_picker, pickers, sharing, text, waiting
+from app import results
+from app.ui import cards, clicking, glossary, model_picker, pickers, redrawing, sharing, text, waiting
 from app.ui.linking import kept
-from app.views import Scope
+from app.views import Scope, View
 from interp import figures, published
 
 _HEIGHT = 300
@@ -20,23 +21,27 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         other = pickers.form("Against", "similarity.other", bad, facts)
         scopes = model_picker.beside(scope)
     views = [one.view("similarity", form=form, other_form=other) for one in scopes]
-    frame = _joined(frames := waiting.many(views, "Comparing"))
+    frame = _compared(views)
     _headline(top, frame, form, other)
-    layers = frame["layer"].tolist()
-    last = int(frames[0]["layer"].max())
+    redrawing.part(scopes, lambda: _explore(views, frame, form, other))
+
+
+def _explore(views: list[View], frame: pd.DataFrame, form: str, other: str) -> None:
+    layers, model = frame["layer"].tolist(), frame["model"].iloc[0]
+    last = int(frame.loc[frame["model"] == model, "layer"].max())
     layer = pickers.clicked("similarity.layer", layers, last)
     paper = published.cosine_curves(form, other, layers=last)
     left, right = st.columns(2)
     with left, cards.card("centred", "Centred cosine", glossary.CENTRED) as header:
         about = glossary.PUBLISHED_COSINE
         wanted = header.toggle("Published", help=about, disabled=paper.empty, **kept("similarity.published"))
-        marked = pickers.clicked("similarity.model", frame["model"], scope.model), layer
+        marked = pickers.clicked("similarity.model", frame["model"], model), layer
         figure = figures.by_layer(frame, published=paper if wanted else None)
         sharing.offer(header, "similarity", frame, figure, views, "by_layer(frame)")
         clicking.points(figure, "similarity-curves", _HEIGHT, marked, _choose)
         if wanted:
             cards.notes(paper)
-        cards.notes(*frames)
+        cards.notes(frame)
     with right, cards.card("raw", "Raw cosine", glossary.RAW) as header:
         figure = figures.by_layer(frame, raw=True)
         sharing.offer(header, "raw-similarity", frame, figure, views, "by_layer(frame, raw=True)", csv=False)
@@ -46,7 +51,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         with slider:
             pickers.layer("similarity.layer", layers, layer)
         with plot:
-            each = _joined(waiting.many(views := [view.given(each=True) for view in views], "Comparing"))
+            each = _compared(views := [view.given(each=True) for view in views])
             own = each.query(query := f"layer == {layer} and cosine.notna()")
             if own.empty:
                 st.caption(
@@ -58,10 +63,8 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
                 cards.chart(figure, "spread", 60 + 42 * len(views))
 
 
-def _joined(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    joined = pd.concat([frame.assign(model=frame.attrs["model"]) for frame in frames], ignore_index=True)
-    joined.attrs = frames[0].attrs
-    return joined
+def _compared(views: list[View]) -> pd.DataFrame:
+    return results.joined(waiting.many(views, "Comparing"), [view.scope.model for view in views])
 
 
 def _choose(spot: clicking.Spot) -> None:
