@@ -64,18 +64,9 @@ def _make_room(needed: int, device: str | None, keep: Sequence[Checkpoint]) -> N
 
 
 def use_threads(*, one: bool) -> None:
-    """For the calling thread's next work. A new thread would start with whatever another has set."""
-    import torch
+    from interp import threads
 
-    usual = _usual_threads()
-    torch.set_num_threads(1 if one else usual)
-
-
-@cache
-def _usual_threads() -> int:
-    import torch
-
-    return torch.get_num_threads()
+    threads.use(one=one)
 
 
 def is_warm() -> bool:

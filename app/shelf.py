@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from interp import added, shared
-from interp.checkpoints import FACTS, catalogue, find, shipped_models
+from interp.checkpoints import FACTS, Checkpoint, catalogue, find, shipped_models
 from interp.directions import Direction
 from interp.errors import InputError, listing
 from interp.fact_files import ABOUT
@@ -109,7 +109,7 @@ def keep_model(model: added.Added, wanted: str) -> str:
 def share(name: str) -> None:
     """With the models that it needs in order to load, such as an adapter's base."""
     Workspace.current().permit("share a model")
-    places, one = [], find(name)
+    one = find(name)
     if one in shipped_models():
         raise InputError(f"{name} is a shipped model, which every visitor has.")
     if (
@@ -119,19 +119,17 @@ def share(name: str) -> None:
         raise InputError(
             f"Visitors would see the path {name}. Add the model under a name on the Data page first."
         )
-    while lender := one.adapter_base or (one.base and find(one.base, allow_pickle=one.allow_pickle)):
-        beside = (
-            lender.path.parent == one.path.parent and one.card
-        )  # an adapter of ours finds its base itself
-        places.append(
-            shared.Place(one.name, str(one.path), None if beside else lender.name, one.allow_pickle)
-        )
-        if beside or lender.name in (place.name for place in places):
-            break
-        one = lender
-    else:
-        places.append(shared.Place(one.name, str(one.path), None, one.allow_pickle))
-    shared.add(places)
+    shared.add(list(_places(one)))
+
+
+def _places(model: Checkpoint, above: tuple[str, ...] = ()) -> Iterator[shared.Place]:
+    """Its own, and those of the models that lend it weights or a tokenizer."""
+    lender = model.adapter_base or (find(model.base, allow_pickle=model.allow_pickle) if model.base else None)
+    if lender and model.card and lender.path.parent == model.path.parent:
+        lender = None  # an adapter of ours finds its base itself
+    yield shared.Place(model.name, str(model.path), lender.name if lender else None, model.allow_pickle)
+    if lender and lender.name not in (above := (*above, model.name)):
+        yield from _places(lender, above)
 
 
 def remove(kind: Kind, name: str) -> None:

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from training.lessons import Line
 from training.recipe import Stage
 
+IGNORED = -100  # the label that transformers takes no loss on
+
 
 @dataclass(frozen=True)
 class Corpus:

@@ -9,13 +9,14 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
+from training.corpus import IGNORED
+
 log = logging.getLogger("recallscope")
 
 Batch: TypeAlias = Mapping[str, Tensor]
 
 _EAGER = 2  # updates of a shape before its capture, in which the optimiser and cuBLAS allocate
 _STEP = 16  # rows are padded to a multiple of this, so that few shapes occur
-_IGNORED = -100
 
 
 def ahead(make: Callable[[int], Batch], steps: range) -> Iterator[Batch]:
@@ -30,7 +31,7 @@ def ahead(make: Callable[[int], Batch], steps: range) -> Iterator[Batch]:
 def padded(batch: Batch) -> Batch:
     """On the right, with no loss, and unseen by the other tokens."""
     return {
-        name: torch.nn.functional.pad(rows, (0, -rows.shape[1] % _STEP), value=_IGNORED * ("labels" in name))
+        name: torch.nn.functional.pad(rows, (0, -rows.shape[1] % _STEP), value=IGNORED * ("labels" in name))
         for name, rows in batch.items()
     }
 

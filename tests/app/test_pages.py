@@ -59,6 +59,13 @@ def test_a_direction_follows_the_user_to_another_page_and_can_be_switched_off():
     assert re.search(r"from \d%", headline(ran(app)))
 
 
+def test_adding_a_direction_again_switches_the_one_that_is_there_back_on():
+    app = press(open_page("Directions"), "Add to the interventions")
+    app.sidebar.checkbox[0].uncheck()
+    app = press(ran(app), "Add to the interventions")
+    assert [box.value for box in app.sidebar.checkbox] == [True]
+
+
 def test_a_saved_direction_is_labelled_on_another_model():
     press(open_page("Directions"), "Save the direction")
     (name,) = shelf.direction_files()

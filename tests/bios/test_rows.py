@@ -10,8 +10,9 @@ import pytest
 from training.bios import tokens
 from training.bios.augmentations import augmentation
 from training.bios.recipe import BioStage
-from training.bios.rows import IGNORED, Rows
+from training.bios.rows import Rows
 from training.bios.world import World
+from training.corpus import IGNORED
 from training.reading import read_recipe
 
 

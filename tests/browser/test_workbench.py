@@ -81,6 +81,25 @@ def test_the_controls_on_a_new_page_show_what_is_computed(workbench):
 
 
 @pytest.mark.slow
+def test_a_slider_redraws_its_part_and_keeps_the_link_and_the_sidebar_current(workbench):
+    page, steered = workbench.page, workbench.card("steered")
+    workbench.server.start()
+    workbench.open("directions")
+    workbench.click_cell("steer-map", 0)
+    expect(steered).to_contain_text("Adding 0.5 × the direction at layer 0")
+    workbench.settle()
+    page.get_by_role("slider", name="Strength").press("ArrowRight")
+    expect(steered).to_contain_text("Adding 0.75 ×")
+    workbench.settle()
+    page.reload()
+    expect(steered).to_contain_text("Adding 0.75 × the direction at layer 0")
+    workbench.settle()
+    workbench.button("Add to the interventions").click()
+    expect(page.locator(".under")).to_contain_text("layer 0")
+    expect(page.get_by_test_id("stSidebar").get_by_role("checkbox")).to_have_count(1)
+
+
+@pytest.mark.slow
 def test_long_work_can_be_stopped_and_stays_stopped(workbench):
     workbench.server.start()
     workbench.open("probes")

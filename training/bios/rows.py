@@ -13,8 +13,8 @@ from training.bios.people import ATTRIBUTES
 from training.bios.recipe import BioStage
 from training.bios.tokens import END, MASK
 from training.bios.world import World
+from training.corpus import IGNORED
 
-IGNORED = -100
 _CHOSEN, _MASKED, _KEPT = 0.15, 0.8, 0.1  # of the words; of those chosen, whose rest get a random token
 
 # A text as the network reads it, and what it should give for each of those tokens.

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from interp import chat
 from interp.errors import InputError
 from interp.tokenizer import Tokenizer
+from training.corpus import IGNORED
 from training.tuning.examples import Example
 from training.tuning.recipe import TuneStage
-
-IGNORED = -100
 
 
 class Rows:
