@@ -16,7 +16,7 @@ test-slow: $(READY)
 	$(BIN)/pytest -m slow $(ARGS)
 
 bench: $(READY)
-	$(BIN)/python -m benchmarks $(ARGS)
+	TQDM_DISABLE=1 $(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

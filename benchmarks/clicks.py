@@ -98,6 +98,7 @@ def clicks() -> Iterator[Line]:
     expect.set_options(timeout=_PATIENCE)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser.new_page().wait_for_timeout(3000)  # a user's browser has finished starting
         began = time.perf_counter()
         with _server() as link:
             page = _open(browser, link)

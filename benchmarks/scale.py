@@ -44,10 +44,10 @@ def _analyse(what: str, count: int) -> tuple[float, int]:
         pairs = [(own[i % len(own)], own[(i + 1 + i // len(own)) % len(own)]) for i in range(count)]
         facts = [interp.Fact(f"{a.subject} {b.subject}", a.relation, a.answer) for a, b in pairs]
         seconds, _ = timed(lambda: interp.patch(model, facts, "list", "statement", sources=["same"]))
-    else:
+    else:  # they differ from the first token on, so that every cell has to be computed
         asked = [f" The capital of {fact.subject} is" for fact in own[:2]]
-        lead = "the" + " the" * (count - 1 - len(model.tokens(asked[0])))
-        pair = interp.Pair(lead + asked[0], lead + asked[1], own[0].answer, own[1].answer)
+        lead = " the" * (count - 1 - len(model.tokens(asked[0])))
+        pair = interp.Pair(f"The{lead}{asked[0]}", f"A{lead}{asked[1]}", own[0].answer, own[1].answer)
         seconds, _ = timed(lambda: interp.patch_pairs(model, pair))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return seconds, peak - before
