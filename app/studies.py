@@ -10,6 +10,7 @@ from app.views import FactSet, Scope, View
 from interp.checkpoints import Checkpoint
 from interp.errors import InputError, require_choice
 from training.comparison import by_seed, finished
+from training.plan import described
 from training.recipe import Recipe
 from training.runs import Run
 from training.statistics import paired
@@ -132,7 +133,7 @@ def generality(runs: Sequence[Run], compute: Compute) -> pd.DataFrame:
                     [one["accuracy"].item() for one in compute(views)] if views else [], dtype=float
                 )
                 rows.append(
-                    {"run": run.id, "model": recipe.model.base, "world": recipe.world.kind}
+                    {"run": run.id, "model": described(recipe), "world": recipe.world.kind}
                     | {"relation": relation or recipe.tested(recipe.arms[str(arm)][-1])[0], "arm": arm}
                     | {"seeds": own["seed"].nunique(), **{form: means.get(form) for form in _GENERAL_FORMS}}
                     | {"restoring-vector": restored.mean()}

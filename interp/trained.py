@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,14 +34,27 @@ def locate(name: str, card: str) -> Path | None:
     if run := next((run for run in runs if run.name == part), None):
         return _on_the_way(run, model, card) if model else _only_model(run, card)
     arm = model.partition("@")[0]
-    fitting = [run for run in runs if part and arm and part in run.name and _steps(run, arm, card)]
-    if len(fitting) > 1:
-        raise InputError(
-            f"{part!r} fits several runs: {listing(sorted(run.name for run in fitting), most=5)}."
-        )
     if _RUN_ID.fullmatch(part):
         raise InputError(f"There is no run {part} in this workspace. It may have been deleted.")
-    return _on_the_way(fitting[0], model, card) if fitting else None
+    fitting = {run.name: run for run in runs if arm and part in run.name and _has_arm(run, arm, card)}
+    return _on_the_way(fitting[found], model, card) if (found := run_meant(part, fitting)) else None
+
+
+def run_meant(part: str, ids: Iterable[str]) -> str | None:
+    """The one that is `part`, else the one with that name before its date, else the one that holds it."""
+    holding = [one for one in ids if part and part in one]
+    named = [one for one in holding if one == part] or [
+        one for one in holding if one.rsplit("-", 3)[0] == part
+    ]
+    if len(found := named or holding) > 1:
+        raise InputError(f"{part!r} fits several runs: {listing(sorted(found), most=5)}.")
+    return found[0] if found else None
+
+
+def _has_arm(run: Path, arm: str, card: str) -> bool:
+    """Also if the name lacks its seed, so that the error can list the seeds."""
+    names = [folder.name.partition("@")[0] for folder in _models(run, card)]
+    return any(arm in (name, name.partition(".seed")[0]) for name in names)
 
 
 def _models(run: Path, card: str) -> list[Path]:

@@ -104,10 +104,11 @@ def plan(recipe: AnyRecipe) -> Plan:
         sizes = checkpoint * len(stage.checkpoint_steps), 2 * _STATE_BYTES * parameters  # the old and the new
         steps.append(Step(job.name, job.stages[-1], job.seed, job.parent.name, stage.updates, seen, *sizes))
     laid_out = max(step.tokens for step in steps) * isinstance(recipe, Recipe)
-    return Plan(steps, parameters, _described(recipe), laid_out)
+    return Plan(steps, parameters, described(recipe), laid_out)
 
 
-def _described(recipe: Recipe | BioRecipe | TuneRecipe) -> str:
+def described(recipe: Recipe | BioRecipe | TuneRecipe) -> str:
+    """The model that it starts from."""
     if isinstance(recipe, TuneRecipe):
         return recipe.model.base
     if isinstance(recipe, Recipe) and not recipe.model.scratch:

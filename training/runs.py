@@ -15,7 +15,7 @@ from typing import Any, Literal
 from safetensors import SafetensorError, safe_open
 
 from interp import trained
-from interp.errors import InputError, gist, listing
+from interp.errors import InputError, gist
 from interp.probe_results import file_name
 from interp.storage import atomic, parse_record, read_record, write_record
 from interp.workspace import Workspace
@@ -216,14 +216,11 @@ def all_runs() -> list[Run]:
 
 
 def find_run(name: str) -> Run:
-    """A run by its id, or by a part of the id that no other has."""
-    runs = all_runs()
-    found = [run for run in runs if run.id == name] or [run for run in runs if name and name in run.id]
-    if len(found) > 1:
-        raise InputError(f"{name!r} fits several runs: {listing(sorted(run.id for run in found), most=5)}.")
-    if not found:
+    """A run by its id, or by a name or a part of the id that no other has."""
+    runs = {run.id: run for run in all_runs()}
+    if (found := trained.run_meant(name, runs)) is None:
         raise InputError(f"There is no run {name!r}. `recallscope jobs` lists those in this workspace.")
-    return found[0]
+    return runs[found]
 
 
 def begun_arms() -> list[str]:

@@ -92,9 +92,15 @@ def share(
     """Let visitors explore a model, and list those that they can."""
     from app import shelf
     from interp import shared
+    from interp.checkpoints import find
 
-    if stop and (unknown := [name for name in models or ["(none named)"] if name not in shared.models()]):
-        raise InputError(f"{unknown[0]} is not shared. `recallscope share` lists the models that are.")
+    if stop and not models:
+        raise InputError("Name the models to share no longer. `recallscope share` lists them.")
     for name in models or ():
-        (shared.remove if stop else shelf.share)(name)
+        if not stop:
+            shelf.share(name)
+        elif (whole := name if name in shared.models() else find(name, online=False).name) in shared.models():
+            shared.remove(whole)
+        else:
+            raise InputError(f"{name} is not shared. `recallscope share` lists the models that are.")
     show([{"name": name, "path": places[0].path} for name, places in shared.models().items()], json)

@@ -65,12 +65,19 @@ def test_a_visitor_changes_nothing_and_sees_none_of_the_owner_s_files(visit, min
     assert sorted(workspace.rglob("*")) == before
 
 
+def test_a_runs_model_is_taken_back_by_the_name_that_shared_it(workspace, command):
+    shutil.copytree(FIXTURES / "run-v1", workspace / "runs" / "mine-261226-1132-5db7")
+    assert len(command("share", "mine/earlier", "--json").rows) == 1
+    assert command("share", "mine/earlier", "--stop", "--json").rows == []
+
+
 def test_a_shared_model_is_open_to_visitors_until_it_is_taken_back(visit, mine, command):
     assert [row["name"] for row in command("share", mine, "--json").rows] == [mine]
     visit()
     app = open_link("Similarity", code := links.encode({"model": mine, "facts.most": 10}))
     assert mine in headline(app) and not trajectory(mine)
     visit(False)
+    assert "is not shared" in command("share", "demo/shifted", "--stop").err
     assert command("share", mine, "--stop", "--json").rows == []
     visit()
     assert "the owner has shared" in errors(open_link("Similarity", code))[0]

@@ -82,6 +82,16 @@ def test_a_run_is_found_by_a_part_of_its_id_that_no_other_has(sample):
         find_run("study")
 
 
+def test_a_runs_whole_name_comes_before_a_part_of_anothers(sample):
+    plain, _ = sample("smoke-261226-1132-5db7"), sample("forms-smoke-261226-1134-26d2")
+    assert find_run("smoke") == plain
+    (model,) = (plain.path / "models").glob("*")
+    assert find(f"smoke/{model.name}").path == model
+    sample("smoke-261226-1140-0000")
+    with pytest.raises(InputError, match="several runs"):
+        find_run("smoke")
+
+
 def test_a_finished_run_from_a_cluster_can_be_deleted_where_there_is_no_slurm(sample, work_here, monkeypatch):
     run = work_here(sample())
     (run.path / "slurm").mkdir()
