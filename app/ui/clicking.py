@@ -5,6 +5,7 @@ part shows. A figure that changes is mounted anew, so the figure goes on naming 
 mounted with, and the browser moves the mark.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -17,6 +18,7 @@ from app.ui.cards import CHART
 from interp.figures.style import ORANGE
 
 Spot: TypeAlias = tuple[Any, Any]
+_NEAR = 0.02  # shares and cosines that are so close lie under one pointer
 _CLEAR = "rgba(0,0,0,0)"
 _OVERLAY = {
     "selected": {"marker": {"opacity": 1}},
@@ -34,6 +36,7 @@ class _Mount:
     marked: Spot | None
     count: int
     figure: go.Figure | None = None  # with its overlay
+    overlay: int = 0  # its index among the traces
 
 
 def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
@@ -54,11 +57,11 @@ def cells(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Calla
         "y": [0.96] * len(spots),
         "base": [j - 0.48 for _, j in spots.values()],
         "width": 0.98,
-        "marker": {"color": _CLEAR, "opacity": 0, "line": {"color": ORANGE, "width": 2.5}},
+        "marker": {"color": _CLEAR, "line": {"color": ORANGE, "width": 2.5}},
         "hovertext": [tips[j][i] for i, j in spots.values()],
     }
     heat.hoverinfo, figure.layout.barmode = "skip", "overlay"
-    _draw(figure, overlay, list(spots), key, height, marked, on_pick)
+    _draw(figure, overlay, list(spots), key, height, marked, on_pick, lambda _x, _y: [])
 
 
 def points(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Callable[[Spot], None]) -> None:
@@ -66,11 +69,17 @@ def points(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Call
     spots: dict[Spot, tuple[int, float, str]] = {}
     for line in (trace for trace in figure.data if trace.meta):
         spots |= {
-            (line.meta, x): (x, y, tip) for x, y, tip in zip(line.x, line.y, line.hovertext, strict=True)
+            (line.meta, x): (x, math.nan if y is None else y, tip)
+            for x, y, tip in zip(line.x, line.y, line.hovertext, strict=True)
         }
         line.hoverinfo = "skip"
-    x, y, tips = zip(*spots.values(), strict=True)
-    ring = {"size": 17, "color": _CLEAR, "opacity": 0, "line": {"color": ORANGE, "width": 2.5}}
+
+    def under(x: float, y: float) -> list[Spot]:
+        return [spot for spot, own in spots.items() if math.dist(own[:2], (x, y)) <= _NEAR]
+
+    x, y, _ = zip(*spots.values(), strict=True)
+    tips = ["<br>".join(spots[spot][2] for spot in under(*place)) for place in zip(x, y, strict=True)]
+    ring = {"size": 17, "color": _CLEAR, "line": {"color": ORANGE, "width": 2.5}}
     overlay = {
         "type": "scatter",
         "x": x,
@@ -80,7 +89,7 @@ def points(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Call
         "marker": ring,
         "cliponaxis": False,
     }
-    _draw(figure, overlay, list(spots), key, height, marked, on_pick)
+    _draw(figure, overlay, list(spots), key, height, marked, on_pick, under)
 
 
 def _cells(figure: go.Figure) -> dict[Spot, tuple[int, int]]:
@@ -101,7 +110,9 @@ def _draw(
     height: int,
     marked: Spot,
     on_pick: Callable[[Spot], None],
+    under: Callable[[float, float], list[Spot]],
 ) -> None:
+    """`under` gives the spots at a place. Of several, a click stays in the series that is marked."""
     drawn = hash((figure.to_json(), height))
     mount: _Mount = st.session_state.get(f"{key}.mount") or _Mount(0, None, None, 0)
     if (mount.drawn, mount.marked) != (drawn, marked) or f"{key}.{mount.count}" not in st.session_state:
@@ -109,14 +120,20 @@ def _draw(
     widget = f"{key}.{mount.count}"
 
     def clicked() -> None:
-        picked = st.session_state[widget].selection.points
-        mount.marked = spots[picked[0]["point_index"]] if picked else None  # a second click clears the mark
-        if mount.marked:
-            on_pick(mount.marked)
+        mount.marked = None  # the browser's mark is gone, after a second click or one on another trace
+        for point in st.session_state[widget].selection.points[:1]:
+            own = [spots[point["point_index"]]] if point["curve_number"] == mount.overlay else []
+            near = under(point["x"], point["y"])
+            for spot in [*(one for one in near if one[0] == marked[0]), *own, *near][:1]:
+                mount.marked = spot if own else None
+                on_pick(spot)
 
     if mount.figure is None:
         first = [index for index, spot in enumerate(spots) if spot == mount.first]
+        # A first click on the marked spot selects nothing, which Python never hears of.
+        overlay["marker"]["opacity"] = [int(spot == mount.first) for spot in spots]
         figure.update_traces(unselected={"marker": {"opacity": 1}}, selector={"type": "scatter"})
+        mount.overlay = len(figure.data)
         figure.add_trace(overlay | _OVERLAY | {"selectedpoints": first})
         figure.layout.xaxis.fixedrange = figure.layout.yaxis.fixedrange = True
         mount.figure = figure

@@ -32,6 +32,8 @@ def pick() -> Direction:
                     "Download this one", files[name].read_bytes, files[name].name, on_click="ignore"
                 )
             _upload(len(files))
+    if name is None and Workspace.current().read_only:
+        raise InputError("Saved directions are the owner’s. Choose two forms or two lists of prompts.")
     if name is None:
         raise InputError("No direction is saved yet. Build one from two forms or two lists, and save it.")
     return shelf.find_direction(name)

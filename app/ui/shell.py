@@ -6,7 +6,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from app import links, loaded
-from app.ui import cards, linking, model_picker, pickers, sharing, sidebar, text, tour
+from app.ui import cards, linking, model_picker, pickers, sharing, sidebar, stack, text, tour
 from app.ui.screens import (
     biographies,
     data,
@@ -110,7 +110,7 @@ def _prepare(title: str) -> Callable[[], None]:
     def body() -> None:
         banner = st.empty()
         if scope.interventions:
-            banner.html(text.markup("Under ", *(text.name(one, "under") for one in scope.interventions)))
+            banner.html(text.markup("Under ", *(text.name(one, "under") for one in stack.switched_on())))
         ANALYSES[title][0](scope)
 
     return body

@@ -1,5 +1,6 @@
 """The stack of interventions, which every analysis runs under."""
 
+import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NoReturn
 from uuid import uuid4
@@ -38,6 +39,13 @@ class Entry:
             return cls(direction.add(strength, position=position), direction, strength)
         return cls(direction.project_out(position=position), direction)
 
+    def is_like(self, other: "Entry") -> bool:
+        """A direction that is built again under itself differs by rounding."""
+        if not (self.direction and other.direction and str(self) == str(other)):
+            return self == other
+        own, theirs = self.direction.vector, other.direction.vector
+        return len(own) == len(theirs) and math.dist(own, theirs) <= 1e-3 * self.direction.norm
+
     def __str__(self) -> str:
         place = str(self.intervention).rpartition(", ")[2]
         if self.name:
@@ -53,9 +61,13 @@ def _entries() -> list[Entry]:
     return entries
 
 
+def switched_on() -> list[Entry]:
+    return [one for one in _entries() if st.session_state.get(f"stack.{one.key}", True)]
+
+
 def push(entry: Entry) -> NoReturn:
-    """And draws the page again. It takes the place of an equal entry, which may be switched off."""
-    place = _entries().index(entry) if entry in _entries() else len(_entries())
+    """And draws the page again. It takes the place of an entry like it, which may be switched off."""
+    place = next((i for i, one in enumerate(_entries()) if one.is_like(entry)), len(_entries()))
     _entries()[place : place + 1] = [entry]
     st.rerun()
 
@@ -63,7 +75,7 @@ def push(entry: Entry) -> NoReturn:
 def _as_json() -> list[dict[str, Any]] | None:
     """Those that are switched on. What a direction gives is not said twice."""
     found: list[dict[str, Any]] = []
-    for entry in (one for one in _entries() if st.session_state.get(f"stack.{one.key}", True)):
+    for entry in switched_on():
         own = entry.intervention
         if entry.direction:
             along: dict[str, Any] = {

@@ -29,7 +29,7 @@ STEPS = (
         "What is missing is a state, not the fact",
         "The model is asked as a list, but at one layer its last token gets the state from the statement. In "
         "early layers another fact’s state does as well, so that state cannot be carrying the answer.",
-        "Click the other fact’s curve at an early layer, then at a late one.",
+        "Set Source to the other fact, then drag Layer from early to late.",
     ),
     _Step(
         "Directions",

@@ -29,13 +29,19 @@ def by_form(frame: pd.DataFrame, metric: str = "accuracy") -> go.Figure:
     """The result of `evaluate`, or of several joined in one frame with a column `model`."""
     require_choice("metric", metric, METRICS)
     share = metric in ("accuracy", "pool_top1")
+    numbers = percent if share else "{:.2f}".format
+
+    def hover(cell: Any) -> str:
+        own = f"{METRICS[metric]} {numbers(getattr(cell, metric))}<br>" * (metric != "accuracy")
+        return f"{label(cell.model)}, {label(cell.form)}<br>{own}accuracy {interval(cell)}"
+
     traces, models, forms = heat_map(
         with_model(frame),
         ("model", "form", metric),
-        lambda cell: f"{label(cell.model)}, {label(cell.form)}<br>accuracy {interval(cell)}",
+        hover,
         top=1.0 if share else frame[metric].abs().fillna(0).max() or 1.0,
         signed=metric == "margin",
-        numbers=percent if share else "{:.2f}".format,
+        numbers=numbers,
     )
     names = [
         "/<br>".join(label(part, most=24) for part in model_label(model).split("/")[-2:]) for model in models

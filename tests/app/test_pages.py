@@ -60,9 +60,13 @@ def test_a_direction_follows_the_user_to_another_page_and_can_be_switched_off():
 
 
 def test_adding_a_direction_again_switches_the_one_that_is_there_back_on():
-    app = press(open_page("Directions"), "Add to the interventions")
+    app = press(
+        open_page("Directions", **{"steer.layer": 3, "steer.strength": 0.5}), "Add to the interventions"
+    )
     app.sidebar.checkbox[0].uncheck()
     app = press(ran(app), "Add to the interventions")
+    assert [box.value for box in app.sidebar.checkbox] == [True]
+    app = press(app, "Add to the interventions")  # now it is built under itself
     assert [box.value for box in app.sidebar.checkbox] == [True]
 
 

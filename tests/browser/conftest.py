@@ -85,8 +85,11 @@ class Workbench:
     def click_cell(self, key, index):
         """With the mouse, as a person does. Cells count along the first row of the data, then the next."""
         self.settle()
-        (cell := self.cells(key).nth(index)).scroll_into_view_if_needed()
-        box = cell.bounding_box()
+        self.click_mark(key, self.cells(key).nth(index))
+
+    def click_mark(self, key, mark):
+        mark.scroll_into_view_if_needed()
+        box = mark.bounding_box()
         self.page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, steps=3)
         expect(self.page.locator(f".st-key-{key} .hovertext")).to_be_visible()
         self.page.wait_for_timeout(400)  # or Plotly takes this and the last for a double click

@@ -16,6 +16,8 @@ def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
     expect(workbench.card("behind")).to_contain_text("demo/statements, asked as list")
     assert not "".join(said.all_inner_texts()).startswith(f"·{answer}")
 
+    workbench.click_cell("accuracy-map", 3)  # the one in hand stays marked
+    expect(workbench.cells("accuracy-map").nth(3)).to_have_css("opacity", "1")
     workbench.click_cell("accuracy-map", 4)
     expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
     expect(workbench.card("ask")).to_contain_text(f":·{answer}")
@@ -97,6 +99,29 @@ def test_a_slider_redraws_its_part_and_keeps_the_link_and_the_sidebar_current(wo
     workbench.button("Add to the interventions").click()
     expect(page.locator(".under")).to_contain_text("layer 0")
     expect(page.get_by_test_id("stSidebar").get_by_role("checkbox")).to_have_count(1)
+
+
+@pytest.mark.slow
+def test_a_click_stays_on_its_curve_where_curves_meet_and_a_published_mark_selects_nothing(workbench):
+    page, patched = workbench.page, workbench.card("patched")
+    traces = page.locator(".st-key-patch-curves .scatterlayer .trace").filter(has=page.locator(".point"))
+    workbench.server.start()
+    workbench.open("patch")
+    workbench.type_into("Source", "other")
+    expect(patched).to_contain_text("another fact’s state")
+    for layer in (1, 5):  # it meets two curves at the top, and two at the bottom
+        workbench.settle()
+        workbench.click_mark("patch-curves", traces.nth(1).locator(".point").nth(layer))
+        expect(patched).to_contain_text(f"Layer {layer}, with another fact’s state")
+    before = traces.count()
+    page.get_by_text("Published", exact=True).click()
+    expect(traces).not_to_have_count(before)
+    workbench.settle()
+    drawn = page.locator(".st-key-patch-curves .js-plotly-plot").element_handle()
+    workbench.click_mark("patch-curves", traces.nth(before).locator(".point").nth(3))
+    drawn.wait_for_element_state("hidden")  # it is drawn again, with its mark
+    workbench.settle()
+    expect(patched).to_contain_text("Layer 5, with another fact’s state")
 
 
 @pytest.mark.slow

@@ -123,10 +123,6 @@ def sentence_start(phrase: str, person: Person, named: bool) -> str:
     return f"{person.name if named else person.pronoun.capitalize()} {words}"
 
 
-def has_world(folder: Path) -> bool:
-    return (folder / RECORD).is_file()
-
-
 def read_world(folder: Path) -> World:
     return _read_world(folder, (folder / RECORD).stat().st_mtime_ns)
 

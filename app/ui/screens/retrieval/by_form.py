@@ -60,7 +60,8 @@ def _explore(scope: Scope, views: Sequence[View], frame: pd.DataFrame, form: str
                 **kept("retrieval.metric"),
             )
         figure = figures.by_form(frame, metric)
-        sharing.offer(header, "retrieval", frame, figure, views, f"by_form(frame, {metric!r})")
+        title = f"{METRICS[metric][0].upper()}{METRICS[metric][1:]} by form"
+        sharing.offer(header, "retrieval", frame, figure, views, f"by_form(frame, {metric!r})", title=title)
         model, form = clicking.cell(figure, "accuracy-map", height, (model, form))
         cards.notes(frame)
     picked = scope.but(model=model)
