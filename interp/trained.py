@@ -43,9 +43,7 @@ def locate(name: str, card: str) -> Path | None:
 def run_meant(part: str, ids: Iterable[str]) -> str | None:
     """The one that is `part`, else the one with that name before its date, else the one that holds it."""
     holding = [one for one in ids if part and part in one]
-    named = [one for one in holding if one == part] or [
-        one for one in holding if one.rsplit("-", 3)[0] == part
-    ]
+    named = [part] if part in holding else [one for one in holding if one.rsplit("-", 3)[0] == part]
     if len(found := named or holding) > 1:
         raise InputError(f"{part!r} fits several runs: {listing(sorted(found), most=5)}.")
     return found[0] if found else None

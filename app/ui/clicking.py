@@ -121,12 +121,13 @@ def _draw(
 
     def clicked() -> None:
         mount.marked = None  # the browser's mark is gone, after a second click or one on another trace
-        for point in st.session_state[widget].selection.points[:1]:
-            own = [spots[point["point_index"]]] if point["curve_number"] == mount.overlay else []
-            near = under(point["x"], point["y"])
-            for spot in [*(one for one in near if one[0] == marked[0]), *own, *near][:1]:
-                mount.marked = spot if own else None
-                on_pick(spot)
+        if not (picked := st.session_state[widget].selection.points):
+            return
+        own = [spots[picked[0]["point_index"]]] if picked[0]["curve_number"] == mount.overlay else []
+        near = under(picked[0]["x"], picked[0]["y"])
+        if meant := [spot for spot in near if spot[0] == marked[0]] or own or near:
+            mount.marked = meant[0] if own else None
+            on_pick(meant[0])
 
     if mount.figure is None:
         first = [index for index, spot in enumerate(spots) if spot == mount.first]

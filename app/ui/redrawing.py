@@ -13,10 +13,10 @@ _QUICK = 2e9  # parameters × facts
 
 
 def part(scopes: Sequence[Scope], draw: Callable[[], None], *, page_goes_on: bool = False) -> None:
-    """A fragment's controls wait for whatever is running, and Stop is one of them. So where the work may
-    last, in it or after it (`page_goes_on`), it is an ordinary part of the page.
+    """Draws it as a fragment. What `draw` changes outside the part needs an `st.rerun()`.
 
-    What `draw` changes outside the part needs an `st.rerun()`.
+    A fragment's controls wait for whatever is running, and Stop is one of them. So where the work may
+    last, in it or after it (`page_goes_on`), it is an ordinary part of the page.
     """
 
     def guarded() -> None:
