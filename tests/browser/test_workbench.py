@@ -62,6 +62,9 @@ def test_bad_input_gets_a_message_and_the_app_carries_on(workbench, tmp_path):
     file.write_text("Subject;Relation;Answer\nPeru;capital;Lima\nCuba;capital;Havana\nMali;capital;Bamako\n")
     page.locator("input[type=file]").set_input_files(file)
     workbench.button("Use these 3 facts").click()
+    expect(workbench.headline).to_contain_text(
+        "In hand are 3 facts"
+    )  # `settle` may come before the run starts
     workbench.settle()
     workbench.go_to("Similarity", "demo/shifted")
     expect(page.locator(".aside")).to_contain_text("over 3 facts")
