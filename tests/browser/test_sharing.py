@@ -104,6 +104,7 @@ def test_the_tour_resets_the_controls_and_back_returns_to_the_view_before(workbe
     expect(workbench.headline).to_contain_text("the MLP")
     workbench.go_to("Retrieval", "gets")
     workbench.type_into("Metric", "margin")
+    expect(page.locator(".st-key-accuracy-map .xtitle")).to_have_text(["margin"])
     workbench.settle()
     workbench.button("Take the tour").click()
     expect(page.get_by_text("1 of 6.")).to_be_visible()
