@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 import plotly.graph_objects as go
 
-from app import as_code
+from app import as_code, results
 from app.methods import METHODS
 from app.views import Value, View
 from interp.checkpoints import find
@@ -118,8 +118,7 @@ class Shown:
         """With `get`, which computes views, it has the per-fact outputs too."""
         each = None
         if get and (views := self.per_fact):
-            parts = zip(get(views), views, strict=True)
-            joined = pd.concat([frame.assign(model=view.scope.model) for frame, view in parts])
+            joined = results.joined(get(views), [view.scope.model for view in views])
             each = Table.of(joined[["model", *joined.columns.drop("model")]])
         return Exhibit(
             created=datetime.now().astimezone().isoformat(timespec="seconds"),

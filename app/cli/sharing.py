@@ -94,13 +94,14 @@ def share(
     from interp import shared
     from interp.checkpoints import find
 
-    if stop and not models:
-        raise InputError("Name the models to share no longer. `recallscope share` lists them.")
-    for name in models or ():
-        if not stop:
-            shelf.share(name)
-        elif (whole := name if name in shared.models() else find(name, online=False).name) in shared.models():
-            shared.remove(whole)
-        else:
-            raise InputError(f"{name} is not shared. `recallscope share` lists the models that are.")
+    names = models or []
+    if stop:
+        if not names:
+            raise InputError("Name the models to share no longer. `recallscope share` lists them.")
+        known = shared.models()
+        names = [name if name in known else find(name, online=False).name for name in names]
+        if unknown := [name for name in names if name not in known]:
+            raise InputError(f"{unknown[0]} is not shared. `recallscope share` lists the models that are.")
+    for name in names:
+        (shared.remove if stop else shelf.share)(name)
     show([{"name": name, "path": places[0].path} for name, places in shared.models().items()], json)

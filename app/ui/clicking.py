@@ -35,8 +35,7 @@ class _Mount:
     first: Spot | None
     marked: Spot | None
     count: int
-    figure: go.Figure | None = None  # with its overlay
-    overlay: int = 0  # its index among the traces
+    figure: go.Figure | None = None  # with its overlay, as the last trace
 
 
 def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
@@ -123,7 +122,9 @@ def _draw(
         mount.marked = None  # the browser's mark is gone, after a second click or one on another trace
         if not (picked := st.session_state[widget].selection.points):
             return
-        own = [spots[picked[0]["point_index"]]] if picked[0]["curve_number"] == mount.overlay else []
+        assert mount.figure is not None
+        on_overlay = picked[0]["curve_number"] == len(mount.figure.data) - 1
+        own = [spots[picked[0]["point_index"]]] if on_overlay else []
         near = under(picked[0]["x"], picked[0]["y"])
         if meant := [spot for spot in near if spot[0] == marked[0]] or own or near:
             mount.marked = meant[0] if own else None
@@ -134,7 +135,6 @@ def _draw(
         # A first click on the marked spot selects nothing, which Python never hears of.
         overlay["marker"]["opacity"] = [int(spot == mount.first) for spot in spots]
         figure.update_traces(unselected={"marker": {"opacity": 1}}, selector={"type": "scatter"})
-        mount.overlay = len(figure.data)
         figure.add_trace(overlay | _OVERLAY | {"selectedpoints": first})
         figure.layout.xaxis.fixedrange = figure.layout.yaxis.fixedrange = True
         mount.figure = figure

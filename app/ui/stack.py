@@ -106,19 +106,17 @@ def edit(scope: Scope) -> tuple[Intervention, ...]:
     """Draws the stack, and returns those of its interventions that are switched on."""
     st.markdown("Interventions", help="Applied in this order, in every analysis on every page.")
     follow("stack", _as_json, _from_json)
-    active = []
     for entry in _entries():
         with st.container(horizontal=True, wrap=False, gap="xxsmall"):
             st.session_state.setdefault(key := f"stack.{entry.key}", True)
-            if st.checkbox(text.plain(entry), key=key, width="stretch", wrap=True, **pickers.KEPT):
-                active.append(entry.intervention)
+            st.checkbox(text.plain(entry), key=key, width="stretch", wrap=True, **pickers.KEPT)
             small: dict[str, Any] = {"type": "tertiary", "size": "small"}
             if st.button(":material/edit:", f"{key}.edit", "Change", **small):
                 _dialog(scope, entry)
             st.button(":material/close:", f"{key}.remove", "Remove", _remove, [entry.key], **small)
     if st.button("Add an intervention", icon=":material/add:", type="tertiary"):
         _dialog(scope, None)
-    return tuple(active)
+    return tuple(entry.intervention for entry in switched_on())
 
 
 def _remove(key: str) -> None:
@@ -147,10 +145,11 @@ def _dialog(scope: Scope, old: Entry | None) -> None:
             new = Entry(ablate(operation, position=position, **_site(was, model.layers, model.heads)))
         model.sites(new.intervention.component, [new.intervention.layer], new.intervention.head)
         if st.button("Apply", type="primary"):
-            if not old:
+            if old:
+                _entries()[:] = [replace(new, key=e.key) if e.key == old.key else e for e in _entries()]
+                st.rerun()
+            else:
                 push(new)
-            _entries()[:] = [replace(new, key=e.key) if e.key == old.key else e for e in _entries()]
-            st.rerun()
 
 
 def _select(label: str, names: dict[str, str], default: object, help: str) -> Any:
