@@ -6,7 +6,7 @@ import streamlit as st
 
 from app.ui import linking, model_picker
 
-_KEY = "tour"
+_KEY, _READER = "tour", "bios/single"
 
 
 class _Step(NamedTuple):
@@ -14,6 +14,7 @@ class _Step(NamedTuple):
     title: str
     words: str
     try_it: str
+    model: str = model_picker.FIRST_MODEL
 
 
 STEPS = (
@@ -51,6 +52,7 @@ STEPS = (
         "Allen-Zhu and Li (2023) found another failure. Both models recite the same people’s biographies. "
         "One read a single entry for each person, and the other five, in other words and other orders.",
         "Below, change Written as to see what each read.",
+        _READER,
     ),
     _Step(
         "Probes",
@@ -59,12 +61,14 @@ STEPS = (
         "there right after the name. The first is a failure of storage; Diagnose tells the two failures "
         "apart in your own model.",
         "Switch to the Q-probe, which shows the model nothing but the name.",
+        _READER,
     ),
 )
 
 
 def _go(number: int) -> None:
-    linking.go_to(STEPS[number - 1].page, {_KEY: number, "model": model_picker.FIRST_MODEL})
+    step = STEPS[number - 1]
+    linking.go_to(step.page, {_KEY: number, "model": step.model})
 
 
 def invite() -> None:

@@ -6,6 +6,8 @@ import pytest
 
 import interp
 from app import cli, results
+from app.exhibits import Shown
+from app.ui import sharing
 
 
 @dataclass
@@ -37,6 +39,21 @@ def command(monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def demo():
     return interp.load("demo/statements")
+
+
+@pytest.fixture
+def offered(monkeypatch):
+    """What the last run of a page offered to share, by name."""
+    found, offer = {}, sharing.offer
+
+    def record(place, name, frame, figure=None, views=(), call="", **options):
+        found[name] = Shown(
+            name, frame, figure and type(figure)(figure), views, call, part=options.get("part", "")
+        )
+        offer(place, name, frame, figure, views, call, **options)
+
+    monkeypatch.setattr(sharing, "offer", record)
+    return found
 
 
 @pytest.fixture

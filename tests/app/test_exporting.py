@@ -1,18 +1,16 @@
 """Every figure of every page: its code gives its numbers, and its link gives it again."""
 
-import json
-import math
-
 import nbformat
 import pytest
 
 import interp
 from app import findings, links, notebook
 from app.exhibits import Shown
-from app.ui import sharing, stack
+from app.ui import stack
 from app.ui.screens.patch import filling
 from app.views import FactSet, Scope
 from interp.forms import Form
+from tests.app.exported import check_code, drawn, run
 from tests.app.pages import errors, headline, link_of, open_link, open_page, ran
 
 AWKWARD = 'It\'s "{x}" \\ \'\'\'\n""" $a$ <b>'
@@ -47,54 +45,11 @@ SLOW = [
 VIEWS = [*QUICK, *(pytest.param(*one, marks=pytest.mark.slow) for one in SLOW)]
 
 
-@pytest.fixture
-def offered(monkeypatch):
-    """What the last run of a page offered to share, by name."""
-    found, offer = {}, sharing.offer
-
-    def record(place, name, frame, figure=None, views=(), call="", **options):
-        found[name] = Shown(
-            name, frame, figure and type(figure)(figure), views, call, part=options.get("part", "")
-        )
-        offer(place, name, frame, figure, views, call, **options)
-
-    monkeypatch.setattr(sharing, "offer", record)
-    return found
-
-
-def run(code):
-    exec(code, names := {})
-    return names
-
-
-def numbers(value):
-    """All that a figure or a table holds, flat, less the texts that round a number."""
-    if isinstance(value, dict):
-        return [one for key, own in sorted(value.items()) if "text" not in key for one in numbers(own)]
-    if isinstance(value, list | tuple):
-        return [one for own in value for one in numbers(own)]
-    return [None if isinstance(value, float) and math.isnan(value) else value]
-
-
-def drawn(figure):
-    return numbers(json.loads(figure.to_json())["data"])
-
-
 @pytest.mark.parametrize(("page", "state"), VIEWS)
 def test_code_and_link_give_the_same_figure(page, state, offered):
     app = open_page(page, **{"facts.most": 24} | state)
-    assert offered and not errors(app)
-    for name, shown in offered.items():
-        made = run(shown.code)
-        if shown.figure:
-            assert drawn(made["figure"]) == pytest.approx(drawn(shown.figure), abs=2e-3), name
-        else:
-            columns = [
-                c for c in ("subject", "form", "output", "hit", "verdict", "accuracy") if c in shown.frame
-            ]
-            assert made["frame"][columns].to_numpy().tolist() == shown.frame[columns].to_numpy().tolist(), (
-                name
-            )
+    assert not errors(app)
+    check_code(offered)
     before = {name: (shown.views, shown.picture) for name, shown in offered.items()}
     offered.clear()
     other = open_link(page, link_of(app))

@@ -84,7 +84,7 @@ def test_each_step_of_the_tour_is_a_live_view_whatever_the_user_had_set():
     assert "demo/statements gets" in headline(app)
     for number, step in enumerate(tour.STEPS, 1):
         assert number == 1 or app.session_state["wanted_page"] == step.page
-        app = open_link(step.page, links.encode({"tour": number, "model": "demo/statements"}))
+        app = open_link(step.page, links.encode({"tour": number, "model": step.model}))
         assert step.title in app.markdown[0].value and app.get("plotly_chart") and not errors(app)
         if number < len(tour.STEPS):
             press(app, "Next")

@@ -10,7 +10,8 @@ import interp
 from app import biographies
 from interp import probe_results, probe_settings
 from interp.figures.style import percent
-from tests.app.conftest import command  # noqa: F401 (a fixture)
+from tests.app.conftest import command, offered  # noqa: F401 (fixtures)
+from tests.app.exported import check_code
 from tests.app.pages import errors, headline, open_page, press, ran
 from tests.training import rig
 from training import control
@@ -48,6 +49,14 @@ def test_the_probes_page_opens_on_what_the_run_saved(run):
     points = biographies.probe_against_questions().query("model == @run.id + '/qa'").set_index("attribute")
     saved = probe_results.read_result(run.path / "models/pretrained/probe-q.json")
     assert points.loc["all", "probe"] == pytest.approx(saved["accuracy"].mean()) and len(points) == 7
+
+
+@pytest.mark.parametrize("view", ["positions", "names"])
+@pytest.mark.slow
+def test_the_code_of_a_saved_probe_fits_it_again(run, view, offered):  # noqa: F811
+    assert not errors(open_page("Probes", **{"model": f"{run.id}/pretrained", "probes.view": view}))
+    assert any(shown.views for shown in offered.values())
+    check_code(offered)
 
 
 def test_a_probe_that_is_missing_is_fitted_by_a_job(run, monkeypatch):
