@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 FAMILIES = ("gpt_neox", "gpt2", "llama", "mistral", "qwen2", "qwen3")
 _ATTENTION = "recallscope"
 _CACHED = 2**20  # numbers gathered at a time, so that attention finds them in a CPU's cache
-_FEW_ROWS, _WIDE = 128, 512
+_WIDE = 512
+_ONE_DNN = getattr(torch.ops.mkldnn, "_linear_pointwise", None)  # what torch.compile calls; not in all builds
 _pass: ContextVar[_Pass] = ContextVar("pass")
 
 
@@ -59,7 +60,7 @@ class Blocks:
             for site in (Site("attention", layer), Site("mlp", layer)):
                 module = network.get_submodule(path_of(network, path, site.component, layer))
                 module.register_forward_hook(partial(_visit, site))
-        for module in network.modules() if torch.backends.mkldnn.is_available() else ():
+        for module in network.modules() if _ONE_DNN else ():
             if type(module) is torch.nn.Linear and min(module.weight.shape) >= _WIDE:
                 module.forward = partial(_linear, module)  # type: ignore[method-assign]
 
@@ -72,9 +73,10 @@ class Blocks:
 
 
 def _linear(module: torch.nn.Linear, rows: Tensor) -> Tensor:
-    """For few rows, as in decoding, oneDNN is up to twice as fast as the BLAS that torch would call."""
-    if rows.is_cpu and rows.dtype == torch.float32 and 0 < rows.numel() <= _FEW_ROWS * module.in_features:
-        return torch.nn.functional.linear(rows.to_mkldnn(), module.weight, module.bias).to_dense()
+    """On an AMD processor, oneDNN is a third faster than the BLAS that torch would call."""
+    if _ONE_DNN and rows.is_cpu and rows.dtype == torch.float32 and rows.numel():
+        found: Tensor = _ONE_DNN(rows, module.weight, module.bias, "none", [], "")
+        return found
     return torch.nn.functional.linear(rows, module.weight, module.bias)
 
 

@@ -73,13 +73,15 @@ def test_the_other_covered_families_agree_too(tmp_path, family):
         assert_close(torch.tensor(fast["value"]), torch.tensor(plain["value"]))
 
 
-@pytest.mark.parametrize("family", ["mistral", "qwen3"])
-def test_few_rows_through_large_weights_give_the_same(tmp_path, monkeypatch, family):
+@pytest.mark.parametrize("family", ["neox", "qwen3"])  # with biases, and without
+def test_the_product_for_large_weights_gives_the_same(tmp_path, monkeypatch, family):
     monkeypatch.setattr(cone, "_WIDE", 1)
     folder = tiny.save(tmp_path, *tiny.build(family))
-    fast, plain = (interp.complete(interp.load(folder, fast=f), "To Mary and") for f in (True, False))
+    models = [interp.load(folder, fast=fast) for fast in (True, False)]
+    fast, plain = (interp.complete(model, "To Mary and") for model in models)
     assert fast["output"].item() == plain["output"].item()
     assert_close(fast["next_probabilities"].item(), plain["next_probabilities"].item())
+    assert_close(*(interp.states(model, ["To Mary and", "To"]) for model in models))
 
 
 def test_only_what_an_edit_can_change_is_computed():
