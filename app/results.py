@@ -8,6 +8,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import xxhash
 
@@ -22,6 +23,7 @@ from interp.workspace import Workspace, shipped
 FORMAT = 1
 MOST_BYTES, _MOST_IN_MEMORY = 256 * 2**20, 128
 _PRUNINGS = 64  # while the cache fills once; each looks at every file
+_TELLING, _ROUNDING = ["accuracy", "nll"], 1e-4
 _recent: dict[str, pd.DataFrame] = {}
 _unpruned: dict[Path, int] = {}  # bytes written since
 _lock = threading.Lock()
@@ -71,7 +73,10 @@ def joined(frames: Sequence[pd.DataFrame], models: Sequence[str] = ()) -> pd.Dat
 
 
 def stand_in(view: View) -> pd.DataFrame | None:
-    """For an evaluation that has not been computed, what the model's run saved about the same question."""
+    """For an evaluation that has not been computed, what the model's run saved about the same question.
+
+    The rows for each fact stand in only as long as the model's own summary, once known, agrees with them.
+    """
     scope, forms = view.scope, view.arguments["forms"]
     checkpoint, usual = scope.checkpoint(), Scope(model=scope.model, facts=scope.facts, device=scope.device)
     plain = scope == usual and view.arguments["match"] == "auto"
@@ -81,7 +86,13 @@ def stand_in(view: View) -> pd.DataFrame | None:
         return None
     each = saved[saved["form"].isin(forms)]
     each.attrs = {"model": scope.model, "dtype": scope.dtype}
-    return each if view.arguments.get("each") else by_form(each)
+    summary = by_form(each)
+    if not view.arguments.get("each"):
+        return summary
+    live = known(
+        key(view.but(arguments={name: one for name, one in view.arguments.items() if name != "each"}))
+    )
+    return each if live is None or np.allclose(live[_TELLING], summary[_TELLING], 0, _ROUNDING) else None
 
 
 def _remember(name: str, frame: pd.DataFrame) -> None:

@@ -2,7 +2,8 @@
 
 A click on a heat map never reaches Python, so an invisible trace lies over it, of which only the selected
 part shows. A figure that changes is mounted anew, so the figure goes on naming the selection that it was
-mounted with, and the browser moves the mark.
+mounted with, and the browser moves the mark. A chart reports its clicks to the fragment that it was mounted
+in, so it is also mounted anew when that changes.
 """
 
 import math
@@ -13,7 +14,7 @@ from typing import Any, TypeAlias
 import plotly.graph_objects as go
 import streamlit as st
 
-from app.ui import pickers
+from app.ui import pickers, redrawing
 from app.ui.cards import CHART
 from interp.figures.style import ORANGE
 
@@ -31,7 +32,7 @@ _OVERLAY = {
 
 @dataclass
 class _Mount:
-    drawn: int  # a hash of the figure
+    drawn: int  # a hash of the figure and its place
     first: Spot | None
     marked: Spot | None
     count: int
@@ -48,8 +49,7 @@ def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
 
 def cells(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Callable[[Spot], None]) -> None:
     """Draw a heat map whose (column, row) the caller keeps."""
-    spots, heat = _cells(figure), figure.data[0]
-    tips = heat.hovertext
+    spots, tips = _cells(figure), figure.data[0].hovertext
     overlay = {
         "type": "bar",
         "x": [i for i, _ in spots.values()],
@@ -59,7 +59,6 @@ def cells(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Calla
         "marker": {"color": _CLEAR, "line": {"color": ORANGE, "width": 2.5}},
         "hovertext": [tips[j][i] for i, j in spots.values()],
     }
-    heat.hoverinfo, figure.layout.barmode = "skip", "overlay"
     _draw(figure, overlay, list(spots), key, height, marked, on_pick, lambda _x, _y: [])
 
 
@@ -71,7 +70,6 @@ def points(figure: go.Figure, key: str, height: int, marked: Spot, on_pick: Call
             (line.meta, x): (x, math.nan if y is None else y, tip)
             for x, y, tip in zip(line.x, line.y, line.hovertext, strict=True)
         }
-        line.hoverinfo = "skip"
 
     def under(x: float, y: float) -> list[Spot]:
         return [spot for spot, own in spots.items() if math.dist(own[:2], (x, y)) <= _NEAR]
@@ -112,10 +110,11 @@ def _draw(
     under: Callable[[float, float], list[Spot]],
 ) -> None:
     """`under` gives the spots at a place. Of several, a click stays in the series that is marked."""
-    drawn = hash((figure.to_json(), height))
+    drawn = hash((figure.to_json(), height, redrawing.fragment()))
+    shown = marked if marked in spots else None
     mount: _Mount = st.session_state.get(f"{key}.mount") or _Mount(0, None, None, 0)
-    if (mount.drawn, mount.marked) != (drawn, marked) or f"{key}.{mount.count}" not in st.session_state:
-        mount = st.session_state[f"{key}.mount"] = _Mount(drawn, marked, marked, mount.count + 1)
+    if (mount.drawn, mount.marked) != (drawn, shown) or f"{key}.{mount.count}" not in st.session_state:
+        mount = st.session_state[f"{key}.mount"] = _Mount(drawn, shown, shown, mount.count + 1)
     widget = f"{key}.{mount.count}"
 
     def clicked() -> None:
@@ -134,10 +133,11 @@ def _draw(
         first = [index for index, spot in enumerate(spots) if spot == mount.first]
         # A first click on the marked spot selects nothing, which Python never hears of.
         overlay["marker"]["opacity"] = [int(spot == mount.first) for spot in spots]
-        figure.update_traces(unselected={"marker": {"opacity": 1}}, selector={"type": "scatter"})
-        figure.add_trace(overlay | _OVERLAY | {"selectedpoints": first})
-        figure.layout.xaxis.fixedrange = figure.layout.yaxis.fixedrange = True
-        mount.figure = figure
+        own = mount.figure = go.Figure(figure)
+        own.update_traces(hoverinfo="skip", selector=lambda trace: bool(trace.meta))
+        own.update_traces(unselected={"marker": {"opacity": 1}}, selector={"type": "scatter"})
+        own.add_trace(overlay | _OVERLAY | {"selectedpoints": first})
+        own.layout.xaxis.fixedrange = own.layout.yaxis.fixedrange = True
     with st.container(key=key):
         st.plotly_chart(
             mount.figure, key=widget, height=height, config=CHART, on_select=clicked, selection_mode="points"

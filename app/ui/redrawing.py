@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
+from streamlit.runtime.scriptrunner_utils.script_run_context import ThreadState
 
 from app.ui import cards, linking
 from app.views import Scope
@@ -30,6 +31,11 @@ def part(scopes: Sequence[Scope], draw: Callable[[], None], *, page_goes_on: boo
             guarded()
     else:
         st.fragment(guarded)()
+
+
+def fragment() -> str | None:
+    """The id of the one that is being drawn."""
+    return ThreadState.get().fragment_id
 
 
 def is_alone() -> bool:

@@ -37,7 +37,7 @@ def offer(
     part: str = "",
     csv: bool = True,
 ) -> None:
-    """See `Shown`. Call it before the figure is drawn, which may add to it."""
+    """See `Shown`."""
     if csv:
         cards.download(place, frame, name)
     about = "Share: pin it, copy its link, copy it as Python, or save it as SVG or PNG"
@@ -50,7 +50,7 @@ def offer(
     state.setdefault(_LEADING, name)  # the page's headline is about its first figure
     if state.get(_WANTED) == name:
         own, method = cards.current()
-        state[_SHOWN] = Shown(title or own, frame, figure and go.Figure(figure), views, call, method, part)
+        state[_SHOWN] = Shown(title or own, frame, figure, views, call, method, part)
 
 
 def captioned(

@@ -3,16 +3,19 @@
 import csv
 import io
 import re
+import shutil
 
 import pandas as pd
 import pytest
 
 import interp
-from app import shelf
+from app import results, shelf
 from app.csv_text import to_csv
 from app.ui import shell, stack, text
 from app.views import FactSet
+from interp.checkpoints import find
 from interp.figures.style import percent
+from interp.forms import default_forms
 from interp.workspace import shipped
 from tests.app.pages import errors, headline, open_page, press, ran
 
@@ -34,6 +37,20 @@ def test_retrieval_leads_with_the_librarys_numbers(demo, sample):
     best, worst = interp.evaluate(demo, sample, ["statement", "list"])["accuracy"]
     expected = f"demo/statements gets {percent(best)} of 40 facts as statement, but {percent(worst)} as list."
     assert headline(open_page("Retrieval")) == expected
+
+
+@pytest.mark.parametrize("cached", [True, False])
+def test_the_model_overrules_what_its_run_saved(demo, tmp_path, monkeypatch, cached):
+    folder = shutil.copytree(demo.checkpoint.path, tmp_path / "model")
+    find(folder).save_evaluation(demo.checkpoint.saved_evaluation().assign(hit=False))
+    if not cached:
+        monkeypatch.setattr(results, "known", lambda _: None)
+    forms = {f"retrieval.forms.{'+'.join(default_forms(demo.facts))}": ["statement"]}
+    app = open_page(
+        "Retrieval", **{"model": str(folder), "opened": {str(folder): None}, "facts.most": None} | forms
+    )
+    assert headline(app).endswith("gets 100% of 200 facts as statement.")
+    assert not cached or {hit for (hit,) in app.dataframe[0].value["hit"]} == {"hit"}
 
 
 def test_the_patch_headline_never_rests_on_a_trivial_layer(demo, sample):

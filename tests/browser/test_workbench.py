@@ -7,8 +7,9 @@ from interp.checkpoints import find
 
 
 def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
-    page, requests = workbench.page, []
+    page, requests, messages = workbench.page, [], []
     page.on("request", lambda request: requests.append(request.url))
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda sent: messages.append(sent)))
     workbench.server.start()
     workbench.open()
     answer = find("demo/statements").facts()[0].answer
@@ -16,6 +17,8 @@ def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
     expect(workbench.card("behind")).to_contain_text("demo/statements, asked as list")
     assert not "".join(said.all_inner_texts()).startswith(f"·{answer}")
 
+    assert b"Hit rule" in b"".join(messages)
+    messages.clear()
     workbench.click_cell("accuracy-map", 3)  # the one in hand stays marked
     expect(workbench.cells("accuracy-map").nth(3)).to_have_css("opacity", "1")
     workbench.click_cell("accuracy-map", 4)
@@ -25,6 +28,7 @@ def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
     workbench.click_cell("accuracy-map", 4)  # a second click leaves the cell in hand, and marked
     expect(workbench.cells("accuracy-map").nth(4)).to_have_css("opacity", "1")
     expect(workbench.card("behind")).to_contain_text("demo/five-forms, asked as list")
+    assert b"Hit rule" not in b"".join(messages)  # no click drew the sidebar again
 
     workbench.go_to("Patch", "lifts list accuracy")
     page.get_by_role("radio", name="Prompt pairs").click()

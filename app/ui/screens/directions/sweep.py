@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -44,10 +45,13 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     frame = waiting.result(view, "Steering")
     best = frame.iloc[int(frame["chosen"].argmax())]
     _headline(top, view, frame, best)
-    redrawing.part([scope], lambda: _explore(view, frame, best))
+    maps = figures.steering_map(frame), figures.steering_map(frame, "random")
+    redrawing.part([scope], lambda: _explore(view, frame, best, *maps))
 
 
-def _explore(view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
+def _explore(
+    view: View, frame: pd.DataFrame, best: "pd.Series[Any]", figure: go.Figure, random: go.Figure
+) -> None:
     adding, layers = view.arguments["operation"] == "add", frame["layer"].tolist()
     usual = view.saved.layer if view.saved and view.saved.layer in layers else int(best["layer"])
     layer = pickers.clicked("steer.layer", layers, usual)
@@ -59,7 +63,6 @@ def _explore(view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
         left,
         cards.card("sweep", "Accuracy by layer" + " and strength" * adding, glossary.DIRECTION) as header,
     ):
-        figure, random = figures.steering_map(frame), figures.steering_map(frame, "random")
         cards.download(header, frame, "steering")
         contrast, control = st.columns(2, gap="xsmall")
         with contrast:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -46,15 +47,17 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         best = _strongest(frame)
         _headline(top, frame, best, view)
         close_up = scope.view("inspect_cell", pair=in_hand, **shared)
-        redrawing.part([scope], lambda: _explore(view, frame, best, close_up))
+        figure = figures.patch_map(frame)
+        redrawing.part([scope], lambda: _explore(view, frame, figure, best, close_up))
 
 
-def _explore(view: View, frame: pd.DataFrame, best: "pd.Series[Any]", close_up: View) -> None:
+def _explore(
+    view: View, frame: pd.DataFrame, figure: go.Figure, best: "pd.Series[Any]", close_up: View
+) -> None:
     by = view.arguments["by"]
     column = "head" if by == "head" else "position"
     left, right = st.columns(2)
     with left, cards.card("effects", f"Effect of patching one {by}", glossary.EFFECT) as header:
-        figure = figures.patch_map(frame)
         sharing.offer(header, "patch-map", frame, figure, [view], "patch_map(frame)")
         place, layer = clicking.cell(
             figure, f"pair-map-{by}", _HEIGHT, (int(best[column]), int(best["layer"]))

@@ -20,6 +20,7 @@ from interp.forms import default_forms
 from interp.scoring import is_hit
 
 _HEAD_START = 3  # seconds for the browser to fetch and draw the first chart, before torch takes the server up
+_CHECKED = "retrieval.checked"
 _SHOWN = {"all": "All", "hits": "Hits", "misses": "Misses"}
 
 
@@ -43,7 +44,8 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     redrawing.part(
         scopes, lambda: _explore(scope, whole, frame, telling_form(own), early), page_goes_on=bool(unchecked)
     )
-    _check(unchecked)
+    if unchecked:
+        _check(unchecked)
 
 
 def _explore(scope: Scope, views: Sequence[View], frame: pd.DataFrame, form: str, early: bool) -> None:
@@ -82,22 +84,23 @@ def _sound(scope: Scope, forms: Sequence[str], facts: Facts) -> Sequence[str]:
     return pickers.require(sound, "form")
 
 
-def _accuracies(views: Sequence[View]) -> tuple[list[pd.DataFrame], list[tuple[View, pd.DataFrame]]]:
+def _accuracies(views: Sequence[View]) -> tuple[list[pd.DataFrame], list[View]]:
     """What a run saved stands in for a result that is not at hand, so that the first chart needs no torch."""
-    stand_ins = {index: frame for index, v in enumerate(views) if (frame := results.stand_in(v)) is not None}
+    asked = () if st.session_state.pop(_CHECKED, False) else views  # the cache may not hold all the results
+    stand_ins = {index: frame for index, v in enumerate(asked) if (frame := results.stand_in(v)) is not None}
     live = iter(waiting.many([v for index, v in enumerate(views) if index not in stand_ins], "Asking"))
     frames = [stand_ins[index] if index in stand_ins else next(live) for index in range(len(views))]
-    return frames, [(views[index], frame) for index, frame in stand_ins.items()]
+    return frames, [views[index] for index in stand_ins]
 
 
-def _check(unchecked: Sequence[tuple[View, pd.DataFrame]]) -> None:
-    """The models have the last word: the page is drawn again if they disagree with what was saved."""
+def _check(unchecked: Sequence[View]) -> None:
+    """The models have the last word: the page is drawn again from their own results."""
     place = st.empty()
-    for view, saved in unchecked:
+    for view in unchecked:
         place.caption(f"Checking the saved evaluation of {text.plain(view.scope.model)} against the model.")
-        if results.result(view)["accuracy"].item() != saved["accuracy"].item():
-            st.rerun()
-    place.empty()
+        results.result(view)
+    st.session_state[_CHECKED] = True
+    st.rerun()
 
 
 def _headline(place: DeltaGenerator, scope: Scope, own: pd.DataFrame, everyone: pd.DataFrame) -> None:
