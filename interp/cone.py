@@ -73,7 +73,7 @@ class Blocks:
 
 
 def _linear(module: torch.nn.Linear, rows: Tensor) -> Tensor:
-    """On an AMD processor, oneDNN is a third faster than the BLAS that torch would call."""
+    """On a hundred rows or so, oneDNN is about a quarter faster than the BLAS that torch would call."""
     if _ONE_DNN and rows.is_cpu and rows.dtype == torch.float32 and rows.numel():
         found: Tensor = _ONE_DNN(rows, module.weight, module.bias, "none", [], "")
         return found
