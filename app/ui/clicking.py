@@ -37,6 +37,7 @@ class _Mount:
     marked: Spot | None
     count: int
     figure: go.Figure | None = None  # with its overlay, as the last trace
+    heard: list[dict[str, Any]] | None = None  # the last selection
 
 
 def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
@@ -118,8 +119,11 @@ def _draw(
     widget = f"{key}.{mount.count}"
 
     def clicked() -> None:
+        if (picked := st.session_state[widget].selection.points) == mount.heard:
+            return  # a late message about a chart that has been replaced
+        mount.heard = picked
         mount.marked = None  # the browser's mark is gone, after a second click or one on another trace
-        if not (picked := st.session_state[widget].selection.points):
+        if not picked:
             return
         assert mount.figure is not None
         on_overlay = picked[0]["curve_number"] == len(mount.figure.data) - 1

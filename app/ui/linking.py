@@ -145,13 +145,14 @@ def finish(place: Any) -> None:
     values = {key: dump() for key, dump in address.dumps.items()}
     state = {key: value for key, value in values.items() if value is not None or key in address.controls}
     address.firsts = {key: values[key] for key, new in address.controls.items() if new} | address.firsts
-    code = address.code = links.encode(state)
+    last, code = address.code, links.encode(state)
+    address.code = code
     if arriving:
         # Streamlit would add a step to the history, and Back would lead to this same view.
         st.html(
             f"<script>history.replaceState({{}}, '', '?view={code}')</script>", unsafe_allow_javascript=True
         )
-    elif st.query_params.get(links.PARAMETER) != code:
+    elif code != last or code != st.query_params.get(links.PARAMETER):  # the latter may be out of date
         st.query_params[links.PARAMETER] = code
 
 

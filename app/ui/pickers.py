@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from app import shelf
-from app.ui import glossary, text, waiting
+from app.ui import glossary, mirroring, text, waiting
 from app.ui.linking import as_spot, follow, kept, linked
 from app.views import Scope
 from interp.errors import InputError
@@ -59,20 +59,20 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
 def form(label: str, key: str, default: str, facts: Facts) -> str:
     """It follows `default` until the user has chosen."""
     state = st.session_state
-    follow(key, lambda: state.get(f"{key}.box"), lambda name: state.update({key: name and str(name)}))
+    follow(key, lambda: mirroring.shown(key), lambda name: state.update({key: name and str(name)}))
     chosen = state.get(key) or default
     state.setdefault("own_forms", set()).update(own := own_forms(facts))
     if chosen in state["own_forms"] - {*own, *FORMS}:  # it came with other facts
         chosen = default
-    state[widget := f"{key}.box"] = chosen
+    names = list(dict.fromkeys([*_form_names(facts, [chosen]), chosen]))
     st.selectbox(
         label,
-        list(dict.fromkeys([*_form_names(facts, [chosen]), chosen])),
-        key=widget,
+        names,
+        names.index(chosen),
         help=(f"Now: {text.plain(FORMS[chosen].template)}\n\n" if chosen in FORMS else "") + glossary.FORM,
-        on_change=lambda: state.update({key: state[widget]}),
         accept_new_options=True,
         width=165,
+        **mirroring.arguments(key, chosen),
     )
     return str(chosen)
 
@@ -144,12 +144,8 @@ def layer(key: str, layers: Sequence[int], default: int) -> int:
 def slider(label: str, key: str, default: Any, low: Any, high: Any, step: Any, help: str) -> Any:
     """The value lives under `key`, where a click on a chart may put it too."""
     value = st.session_state.get(linked(key), default)
-    st.session_state[widget := f"{key}.slider"] = value if low <= value <= high else default
-
-    def moved() -> None:
-        st.session_state[key] = st.session_state[widget]
-
-    return st.slider(label, low, high, step=step, key=widget, help=help, on_change=moved)
+    value = type(low)(value if low <= value <= high else default)
+    return st.slider(label, low, high, value, step, help=help, **mirroring.arguments(key, value))
 
 
 def clicked(key: str, possible: Iterable[T], default: T) -> T:

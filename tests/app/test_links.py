@@ -75,7 +75,7 @@ def test_a_link_of_the_first_release_opens():
     assert app.session_state["model"] == "demo/shifted"
     assert [str(entry) for entry in app.session_state["stack"]] == ["zero-ablate head 4.1, last token"]
     assert "colon" in headline(app) and "n = 20" in "".join(one.proto.body for one in app.get("html"))
-    assert app.slider("patch.layer.slider").value == 5
+    assert [one.value for one in app.slider if one.label == "Layer"] == [5]
 
 
 @pytest.mark.slow

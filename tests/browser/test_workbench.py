@@ -1,9 +1,46 @@
 import re
+from contextlib import contextmanager
 
 import pytest
 from playwright.sync_api import expect
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from interp.checkpoints import find
+
+
+class SlowLine:
+    """Holds the server's messages back, as a slow tunnel does."""
+
+    def __init__(self, page):
+        self.page, self.waiting, self.finished = page, None, False
+        page.route_web_socket(re.compile("stream"), self._connect)
+
+    def _connect(self, socket):
+        self.socket = socket
+        socket.connect_to_server().on_message(self._pass_on)
+
+    def _pass_on(self, message):
+        if self.waiting is None:
+            self.socket.send(message)
+        else:
+            self.waiting.append(message)
+            self.finished |= ForwardMsg.FromString(message).HasField("script_finished")
+
+    @contextmanager
+    def held(self):
+        self.waiting = []
+        yield
+        while self.waiting:
+            self.socket.send(self.waiting.pop(0))
+        self.waiting = None
+
+    def wait_for_run(self):
+        for _ in range(1200):
+            self.page.wait_for_timeout(100)
+            if self.finished:
+                self.finished = False
+                return
+        pytest.fail("The click started no run.")
 
 
 def test_clicking_a_heat_map_cell_changes_the_answer(workbench):
@@ -151,3 +188,44 @@ def test_a_read_only_workbench_offers_no_training_and_stores_nothing(workbench, 
     expect(workbench.headline).to_contain_text("lifts list accuracy")
     assert workbench.page.get_by_test_id("stTopNavLink").filter(has_text="Train").count() == 0
     assert not workspace.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("path", "chart", "marks", "index", "card", "wanted"),
+    [
+        ("directions", "steer-map", ".barlayer", 0, "steered", "Adding 0.5 × the direction at layer 0"),
+        ("patch", "patch-curves", ".scatterlayer .trace:last-child", 5, "patched", "Layer 5, with the same"),
+    ],
+)
+def test_a_click_outlasts_a_message_sent_before_its_answer(
+    workbench, path, chart, marks, index, card, wanted
+):
+    """That message, as after a double click, has the old values of the controls that the click moved."""
+    page, line = workbench.page, SlowLine(workbench.page)
+    workbench.server.start()
+    workbench.open(path)
+    with line.held():
+        for _ in range(2):
+            workbench.click_mark(chart, page.locator(f".st-key-{chart} {marks} .point").nth(index))
+            line.wait_for_run()
+    page.wait_for_timeout(2000)  # for the late answers to be drawn
+    workbench.settle()
+    expect(workbench.card(card)).to_contain_text(wanted, timeout=10_000)
+    page.reload()
+    expect(workbench.card(card)).to_contain_text(wanted)
+
+
+@pytest.mark.slow
+def test_a_slider_outlasts_the_click_before_it_on_a_slow_line(workbench):
+    page, line, steered = workbench.page, SlowLine(workbench.page), workbench.card("steered")
+    workbench.server.start()
+    workbench.open("directions")
+    workbench.click_cell("steer-map", 0)
+    expect(steered).to_contain_text("Adding 0.5 × the direction at layer 0")
+    workbench.settle()
+    with line.held():
+        for name in ("Layer", "Strength"):
+            page.get_by_role("slider", name=name).press("ArrowRight")
+            line.wait_for_run()
+    expect(steered).to_contain_text("Adding 0.75 × the direction at layer 1")

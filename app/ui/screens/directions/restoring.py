@@ -6,7 +6,19 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from app.ui import cards, clicking, glossary, model_picker, pickers, redrawing, sharing, stack, text, waiting
+from app.ui import (
+    cards,
+    clicking,
+    glossary,
+    mirroring,
+    model_picker,
+    pickers,
+    redrawing,
+    sharing,
+    stack,
+    text,
+    waiting,
+)
 from app.ui.linking import kept
 from app.views import Scope, View, as_direction, as_intervention
 from interp import published
@@ -130,15 +142,14 @@ def _warnings(frame: pd.DataFrame, source_form: str) -> None:
 
 
 def _pick(spots: list[tuple[str, str]], spot: tuple[str, str]) -> None:
-    state, asked = st.session_state, spots[0][1]
-    state["restore.row.box"] = spot
+    asked = spots[0][1]
     st.selectbox(
         "Condition",
         spots,
+        spots.index(spot),
         format_func=lambda one: CONDITION_NAMES[one[0]] + f", on {one[1]}" * (one[1] != asked),
-        key="restore.row.box",
-        on_change=lambda: state.update({"restore.row": state["restore.row.box"]}),
         width=270,
+        **mirroring.arguments("restore.row", spot),
     )
 
 

@@ -8,7 +8,18 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app import results
 from app.highlights import strongest_patch
-from app.ui import cards, clicking, glossary, model_picker, pickers, redrawing, sharing, text, waiting
+from app.ui import (
+    cards,
+    clicking,
+    glossary,
+    mirroring,
+    model_picker,
+    pickers,
+    redrawing,
+    sharing,
+    text,
+    waiting,
+)
 from app.ui.linking import kept
 from app.views import Scope, View
 from interp import figures, published
@@ -49,14 +60,13 @@ def _explore(view: View, sources: list[str], frame: pd.DataFrame, best: "pd.Seri
         cards.notes(frame, *([paper] if wanted else []))
     with right, cards.card("patched", f"Layer {layer}, with {_STATES[source]}", glossary.HIT) as header:
         with pickers.row():
-            st.session_state["patch.source.box"] = source
             st.selectbox(
                 "Source",
                 sources,
+                sources.index(source),
                 format_func=SOURCE_NAMES.__getitem__,
-                key="patch.source.box",
-                on_change=lambda: _choose((st.session_state["patch.source.box"], layer)),
                 width=160,
+                **mirroring.arguments("patch.source", source, lambda picked: _choose((picked, layer))),
             )
             pickers.layer("patch.layer", frame["layer"].tolist(), layer)
         each = waiting.result(cell := view.given(sources=[source], layers=[layer], each=True), "Patching")
@@ -138,7 +148,7 @@ def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
 
 def _swap() -> None:
     state = st.session_state
-    state["patch.form"], state["patch.from"] = state["patch.from.box"], state["patch.form.box"]
+    state["patch.form"], state["patch.from"] = mirroring.shown("patch.from"), mirroring.shown("patch.form")
 
 
 def _headline(place: DeltaGenerator, view: View, frame: pd.DataFrame, best: "pd.Series[Any]") -> None:
