@@ -4,12 +4,13 @@ import re
 
 import pandas as pd
 
+_MADE = "model", "dtype", "match"
 _FORMULA = re.compile(r"\s*[=+@-]")
 
 
 def to_csv(frame: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    made = {name: frame.attrs[name] for name in ("model", "dtype") if name in frame.attrs.keys() - set(frame)}
+    made = {name: frame.attrs[name] for name in _MADE if name in frame.attrs.keys() - set(frame)}
     return frame.assign(**made).astype(object).map(_inert).rename(columns=_inert).to_csv(index=False)
 
 

@@ -23,6 +23,15 @@ Getter: TypeAlias = Callable[[Sequence[View]], list[pd.DataFrame]]
 
 _WITH_EACH = ("evaluate", "patch", "steer", "restore", "similarity", "trace")
 _LIBRARIES = ("recallscope", "torch", "transformers", "transformer-lens")
+_ROLES = {
+    "form": "asked as",
+    "source_form": "state from",
+    "other_form": "against",
+    "taught": "taught as",
+    "toward": "toward",
+    "away": "away from",
+    "match": "hit rule:",
+}
 
 
 class Table(Value):
@@ -69,8 +78,17 @@ class Exhibit(Value):
     @property
     def setting(self) -> str:
         """What a reader must know before the figure."""
-        under = self.made.get("Interventions", "none")
-        return ", ".join(one.name for one in self.models) + f", under: {under}" * (under != "none")
+        under, first = self.made.get("Interventions", "none"), self.requests[0] if self.requests else {}
+        given = first.get("arguments", {})
+        roles = [
+            f"{role} {given[name]}"
+            for name, role in _ROLES.items()
+            if isinstance(given.get(name), str) and (name, given[name]) != ("match", "auto")
+        ]
+        roles += ["in the chat template"] * ("chat" in first.get("scope", ()))
+        return ", ".join(
+            [*(one.name for one in self.models), *roles, *[f"under: {under}"] * (under != "none")]
+        )
 
     def changes(self) -> list[str]:
         return [change for one in self.models if (change := one.change())]

@@ -2,7 +2,10 @@
 
 from app.ui import glossary as g
 
-_HIT = "A hit is a greedy continuation that gives the answer or an alias. Intervals are 95%."
+_HIT = (
+    "Intervals are 95%. A hit is a greedy continuation that gives the answer, by the usual rule unless "
+    f"another is named. {g.MATCH}"
+)
 _LAYERS = f"Layer {g.LAYER}"
 
 METHODS = {

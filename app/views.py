@@ -145,7 +145,10 @@ class View(Value):
             return pd.DataFrame([asdict(analyse(model, **arguments))])
         if self.analysis == "affine_map":
             return pd.DataFrame([analyse(model, **arguments).model_dump(exclude_none=True)])
-        return cast(pd.DataFrame, analyse(model, **arguments))
+        frame: pd.DataFrame = analyse(model, **arguments)
+        if arguments.get("match", "auto") != "auto":
+            frame.attrs["match"] = arguments["match"]
+        return frame
 
     def _forms(self, facts: Facts) -> dict[str, Any]:
         """The arguments that name forms, as the forms themselves. A chat wraps the default ones too."""

@@ -40,11 +40,11 @@ class _Mount:
     heard: list[dict[str, Any]] | None = None  # the last selection
 
 
-def cell(figure: go.Figure, key: str, height: int, default: Spot) -> Spot:
-    """Draw a heat map, and return the (column, row) in hand."""
-    spots = _cells(figure)
-    chosen: Spot = pickers.clicked(f"{key}.chosen", spots, default)
-    cells(figure, key, height, chosen, lambda spot: st.session_state.update({f"{key}.chosen": spot}))
+def cell(figure: go.Figure, key: str, height: int, default: Spot, of: str = "") -> Spot:
+    """Draw a heat map, and return the (column, row) in hand. A click holds only as long as `of` does."""
+    spots, place = _cells(figure), f"{key}.chosen" + f".{of}" * bool(of)
+    chosen: Spot = pickers.clicked(place, spots, default)
+    cells(figure, key, height, chosen, lambda spot: st.session_state.update({place: spot}))
     return chosen
 
 

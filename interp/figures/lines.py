@@ -205,7 +205,7 @@ def lens(frame: pd.DataFrame) -> go.Figure:
     title = "P(top token)" if column == "probability" else "P(answer)"
     y = {"title": title, "type": "log", "exponentformat": "power", "nticks": 5}
     y |= {"minorloglabels": "none", "autorangeoptions": {"include": 1}}
-    return figure(traces, _layer_axis(frame["layer"]), y)
+    return figure(traces, _layer_axis(frame["layer"]), y, margin={"l": 8, "r": 8, "t": 20, "b": 8})
 
 
 def next_tokens(frame: pd.DataFrame) -> go.Figure:

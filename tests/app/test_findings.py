@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from app import findings, notebook, report, results, standard
+from app.csv_text import to_csv
+from app.exhibits import Shown
 from app.findings import About, Finding
 from app.views import FactSet, Scope
 from interp.checkpoints import find
@@ -73,6 +75,15 @@ def test_a_damaged_finding_hides_no_other(workspace):
     (workspace / "findings" / broken / "exhibit.json").write_text("{")
     app = open_page("Findings")
     assert "is damaged" in errors(app)[0] and len(app.get("plotly_chart")) == 1
+
+
+def test_a_finding_and_its_csv_name_the_forms_and_an_unusual_hit_rule():
+    scope = Scope(model="demo/statements", facts=FactSet(model="demo/statements", most=4))
+    for match, named in (("auto", ""), ("contains", ", hit rule: contains")):
+        view = scope.but(match=match).view("patch", form="list", source_form="statement", layers=[1])
+        exhibit = Shown("", frame := results.result(view), views=[view]).exhibit(None)
+        assert exhibit.setting == f"demo/statements, asked as list, state from statement{named}"
+        assert to_csv(frame).splitlines()[1].endswith("float32" + ",contains" * bool(named))
 
 
 def test_a_note_stays_text_in_the_report():

@@ -141,6 +141,13 @@ def test_markup_in_a_fact_stays_text():
     assert app.dataframe[0].value["answer"].tolist() == ["=1+1"] * 4
 
 
+def test_a_clicked_cell_gives_way_to_a_new_model_in_the_sidebar():
+    app = open_page("Retrieval", **{"accuracy-map.chosen.demo/statements": ("demo/five-forms", "city")})
+    assert app.session_state["card"][0] == "Ask demo/five-forms anything"
+    next(box for box in app.selectbox if box.label == "Model").set_value("demo/shifted")
+    assert ran(app).session_state["card"][0] == "Ask demo/shifted anything"
+
+
 def test_a_download_keeps_numbers_and_defuses_formulas():
     frame = pd.DataFrame({"output": ["=1+1", " @x", "Paris"], "margin": [-1.5, 2.0, None]})
     frame.attrs = {"model": "m", "dtype": "float32"}

@@ -53,7 +53,10 @@ def _headline(place: DeltaGenerator, overall: pd.DataFrame) -> None:
     ]
     other = f"{readers[str(best.name)]} recites {percent(best[RECITE])} "
     other += f"and answers {percent(best['question'])}. "
-    aside = other * (len(table) > 1) + "On the test half, whose questions were never taught."
+    asked = " and ".join(dict.fromkeys(model_label(str(row.name)) for row in (worst, best)))
+    aside = (
+        other * (len(table) > 1) + f"Asked of {asked}, on the test half, whose questions were never taught."
+    )
     text.headline(place, *parts, aside=aside)
 
 

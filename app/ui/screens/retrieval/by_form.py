@@ -64,7 +64,7 @@ def _explore(scope: Scope, views: Sequence[View], frame: pd.DataFrame, form: str
         figure = figures.by_form(frame, metric)
         title = f"{METRICS[metric][0].upper()}{METRICS[metric][1:]} by form"
         sharing.offer(header, "retrieval", frame, figure, views, f"by_form(frame, {metric!r})", title=title)
-        model, form = clicking.cell(figure, "accuracy-map", height, (model, form))
+        model, form = clicking.cell(figure, "accuracy-map", height, (model, form), of=scope.model)
         cards.notes(frame)
     picked = scope.but(model=model)
     with right:
