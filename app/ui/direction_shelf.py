@@ -24,7 +24,7 @@ def pick() -> Direction:
     files = shelf.direction_files()
     if st.session_state.get(linked("steer.saved")) not in files:
         st.session_state["steer.saved"] = next(iter(files), None)
-    name = st.selectbox("Saved as", list(files), width=200, **kept("steer.saved"))
+    name = st.selectbox("Saved as", list(files), width=200, **kept("steer.saved", next(iter(files), None)))
     if not Workspace.current().read_only:
         with st.popover("Files", icon=":material/folder_open:"), cards.guard("direction.file"):
             if name:

@@ -15,11 +15,12 @@ _OWN, _CAPITALS, _ALL = "The model’s own", "Real capitals", "all"
 def pick(tested: FactSet) -> FactSet:
     """`tested` are the model's own facts, if it has any."""
     own = find(tested.model, weights=False).world is not None
+    sources = [*[_OWN] * own, _CAPITALS, *shelf.fact_files()]
     source = st.selectbox(
         "Facts",
-        [*[_OWN] * own, _CAPITALS, *shelf.fact_files()],
+        sources,
         help="Those that came with the checkpoint, or your own, which the Data page adds.",
-        **kept(f"facts.{own}"),
+        **kept(f"facts.{own}", sources[0]),
     )
     if source == _OWN:
         chosen = tested
@@ -43,7 +44,7 @@ def _narrow(chosen: FactSet, source: str) -> FactSet:
         step=50,
         help="A random sample of the facts, for a quick look at a large model.",
         placeholder=f"all {len(chosen.read()):,} facts",
-        **kept("facts.most"),
+        **kept("facts.most", None),
     )
     return chosen.but(most=most)
 
@@ -51,13 +52,14 @@ def _narrow(chosen: FactSet, source: str) -> FactSet:
 def _part(label: str, names: list[str], default: str | None, source: str) -> str | None:
     options = [*names] if default in names else ["", *names]
     options += [EVERY_SPLIT] * (label == "Split" and default == "test")
+    first = default if default in options else options[0]
     picked = st.selectbox(
         label,
         options,
-        options.index(default) if default in options else 0,
+        options.index(first),
         format_func=lambda name: name or (names[0] if len(names) == 1 else _ALL),
         disabled=len(names) < 2,
-        **kept(f"facts.{label}.{source}.{default}"),
+        **kept(f"facts.{label}.{source}.{default}", first),
     )
     return picked or None
 

@@ -29,8 +29,7 @@ class _Address:
     taken: dict[str, Any] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
     dumps: dict[str, Callable[[], Any]] = field(default_factory=dict)  # of this run's controls
-    controls: dict[str, bool] = field(default_factory=dict)  # those that are `kept`, and whether each is new
-    firsts: dict[str, Any] = field(default_factory=dict)
+    controls: dict[str, Any] = field(default_factory=dict)  # those that are `kept`, with their first values
 
 
 def _address() -> _Address:
@@ -89,21 +88,21 @@ def linked(key: str, read: Callable[[Any], Any] = lambda value: value) -> str:
     return key
 
 
-def kept(key: str, read: Callable[[Any], Any] = lambda value: value) -> dict[str, Any]:
+def kept(key: str, first: Any, read: Callable[[Any], Any] = lambda value: value) -> dict[str, Any]:
     """The arguments of a control that is in the link, and keeps its value while another page is open.
 
-    A browser goes on showing a value that is merely dropped, so a link without one sets the control's first.
+    `first` is its default. A link without a value sets it, since a browser goes on showing a dropped value.
     """
     address, state = _address(), st.session_state
 
     def load(value: Any) -> None:
         if key in (address.opening or ()):
             state[key] = address.taken[key] = None if value is None else read(value)
-        elif key in address.firsts:
-            state[key] = address.firsts[key]
+        elif key in state:
+            state[key] = first
 
     follow(key, lambda: state.get(key), load)
-    address.controls[key] = key not in state or address.controls.get(key, False)
+    address.controls[key] = first
     return {"key": key, "persist_state": "session"}
 
 
@@ -144,7 +143,6 @@ def finish(place: Any) -> None:
     arriving, address.arriving, address.opening, address.taken = address.arriving, False, None, {}
     values = {key: dump() for key, dump in address.dumps.items()}
     state = {key: value for key, value in values.items() if value is not None or key in address.controls}
-    address.firsts = {key: values[key] for key, new in address.controls.items() if new} | address.firsts
     last, code = address.code, links.encode(state)
     address.code = code
     if arriving:

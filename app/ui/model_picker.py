@@ -46,7 +46,7 @@ def pick() -> tuple[str, FactSet]:
         format_func=model_label,
         help=_HELP,
         accept_new_options=typing,
-        **kept("model", _at_hand),
+        **kept("model", FIRST_MODEL, _at_hand),
     )
     name = (name or FIRST_MODEL).strip()
     if not (steps := trajectory(name)):
@@ -70,7 +70,7 @@ def pick() -> tuple[str, FactSet]:
         if st.session_state.get(linked(key)) not in steps:
             st.session_state[key] = int(asked) if asked.isdecimal() and int(asked) in steps else last
         about = "The checkpoints of this model's training, by update."
-        step = st.select_slider("Checkpoint", list(steps), help=about, **kept(key))
+        step = st.select_slider("Checkpoint", list(steps), help=about, **kept(key, last))
     tested, card = final_facts(name), find(steps[step]).card
     assert tested and card
     relation, split = tested
@@ -98,7 +98,7 @@ def donor(
         placeholder=placeholder,
         accept_new_options=True,
         width=width,
-        **kept(key, _at_hand),
+        **kept(key, None, _at_hand),
     )
     return picked
 
@@ -126,7 +126,7 @@ def beside(scope: Scope) -> list[Scope]:
         placeholder="Other models",
         accept_new_options=not Workspace.current().read_only,
         select_all=False,
-        **kept(key),
+        **kept(key, siblings[:_MOST_SIBLINGS]),
     )
     latest = [_latest(name.strip()) for name in chosen]
     return [_asked_alike(scope, name) for name in dict.fromkeys([own, *latest])]
@@ -159,7 +159,9 @@ def biography_models(scope: Scope, offered: Sequence[Checkpoint], key: str, most
     st.session_state[key] = [
         name for name in st.session_state.get(linked(key), usual[:most]) if name in by_name
     ]
-    chosen = st.multiselect("Models", list(by_name), format_func=model_label, select_all=False, **kept(key))
+    chosen = st.multiselect(
+        "Models", list(by_name), format_func=model_label, select_all=False, **kept(key, usual[:most])
+    )
     return [by_name[name] for name in pickers.require(chosen, "model")]
 
 

@@ -31,8 +31,9 @@ def row() -> Any:
 
 def choice(label: str, names: Mapping[T, str], key: str, help: str | None = None, width: Any = 150) -> T:
     """One of `names`' keys, at first the first."""
+    first = next(iter(names))
     picked: T | None = st.selectbox(
-        label, list(names), format_func=names.__getitem__, help=help, width=width, **kept(key)
+        label, list(names), format_func=names.__getitem__, help=help, width=width, **kept(key, first)
     )
     assert picked is not None
     return picked
@@ -40,8 +41,9 @@ def choice(label: str, names: Mapping[T, str], key: str, help: str | None = None
 
 def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None, *, bare: bool = False) -> T:
     """Like `choice`, with all in sight. `bare` hides the label."""
+    first = next(iter(names))
     if st.session_state.get(linked(key)) not in names:
-        st.session_state[key] = next(iter(names))
+        st.session_state[key] = first
     picked: T | None = st.segmented_control(
         label,
         list(names),
@@ -50,7 +52,7 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
         help=help,
         label_visibility="collapsed" if bare else "visible",
         size=None if bare else "large",
-        **kept(key),
+        **kept(key, first),
     )
     assert picked is not None
     return picked
@@ -96,13 +98,13 @@ def position(key: str, width: Any, *, every: bool = False) -> Any:
     names = POSITIONS | ({"all": "Every token"} if every else {}) | {"index": "Token no."}
     if (picked := choice("At", names, key, glossary.POSITION, width)) != "index":
         return picked
-    return st.number_input("Token", value=-2, help=glossary.INDEX, width=width, **kept(f"{key}.index"))
+    return st.number_input("Token", value=-2, help=glossary.INDEX, width=width, **kept(f"{key}.index", -2))
 
 
 def forms(
     label: str, key: str, default: Sequence[str], facts: Facts, placeholder: str | None = None
 ) -> list[str]:
-    own = kept(key)
+    own = kept(key, list(default))
     names = _form_names(facts, st.session_state.get(key, ()))
     picked = st.multiselect(
         label,

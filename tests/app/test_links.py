@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from app import links
-from app.ui import tour
+from app.ui import shell, tour
 from interp import InputError, hub
 from tests.app.pages import errors, headline, open_link, open_page, press
 from training.runs import all_runs
@@ -88,3 +88,29 @@ def test_each_step_of_the_tour_is_a_live_view_whatever_the_user_had_set():
         assert step.title in app.markdown[0].value and app.get("plotly_chart") and not errors(app)
         if number < len(tour.STEPS):
             press(app, "Next")
+
+
+def test_the_tour_resets_a_control_that_a_link_had_set():
+    app = open_link("Retrieval", links.encode({"facts.most": 10, "retrieval.metric": "margin"}))
+    assert app.session_state["retrieval.metric"] == "margin"
+    state = press(app, "Take the tour").session_state
+    assert (state["retrieval.metric"], state["facts.most"]) == ("accuracy", None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("page", "chosen"),
+    [
+        *((page, {}) for page in shell.ANALYSES),
+        ("Retrieval", {"retrieval.view": "suffix"}),
+        ("Patch", {"patch.study.False": "pairs"}),
+        ("Patch", {"patch.study.False": "trace"}),
+        ("Patch", {"patch.component": "head", "patch.sources": ["prompt", "relation"]}),
+        ("Directions", {"steer.origin": "prompts", "steer.at": "index"}),
+    ],
+)
+def test_a_control_is_reset_to_the_value_that_it_starts_with(page, chosen):
+    chosen = {"facts.most": 10, **chosen}
+    app = open_page(page, **chosen)
+    firsts = app.session_state["address"].controls | chosen
+    assert {key: app.session_state[key] for key in firsts} == firsts

@@ -110,7 +110,9 @@ def _request(scope: Scope, controls: DeltaGenerator) -> View:
             span = pickers.choice("Strengths in the sweep", spans, "steer.span", glossary.STRENGTH, "stretch")
     if origin == "prompts":
         for side, (label, example), column in zip(_SIDES, _EXAMPLES.items(), st.columns(2), strict=True):
-            typed = column.text_area(f"{label}, a prompt to a line", example, **kept(f"steer.{side}.prompts"))
+            typed = column.text_area(
+                f"{label}, a prompt to a line", example, **kept(f"steer.{side}.prompts", example)
+            )
             sides[side] = [line for line in (typed or "").splitlines() if line.strip()]
     return scope.view(
         "steer", form=form, operation=operation, position=position, strengths=_STRENGTHS[span], **sides
@@ -183,7 +185,7 @@ def _any_prompt(view: View, layer: int, strength: float) -> None:
             placeholder=example,
             height=68,
             label_visibility="collapsed",
-            **kept("steer.prompt"),
+            **kept("steer.prompt", ""),
         )
         plain = stack.for_free_prompts(scope, asked["form"])
         steered = plain.but(interventions=(*plain.interventions, entry.intervention))

@@ -53,7 +53,9 @@ def _explore(view: View, sources: list[str], frame: pd.DataFrame, best: "pd.Seri
     left, right = st.columns(2)
     with left, cards.card("by-layer", "Accuracy with one state replaced", glossary.PATCH) as header:
         paper, about = _published(view, sources, int(frame["layer"].max())), glossary.PUBLISHED_PATCH
-        wanted = header.toggle("Published", help=about, disabled=paper.empty, **kept("patch.published"))
+        wanted = header.toggle(
+            "Published", help=about, disabled=paper.empty, **kept("patch.published", False)
+        )
         figure = figures.by_layer(frame, published=paper if wanted else None)
         sharing.offer(header, "patch", frame, figure, [view.given(sources=sources)], "by_layer(frame)")
         clicking.points(figure, "patch-curves", _HEIGHT, (source, layer), _choose)
@@ -100,7 +102,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
         head = None
         if component == "head":
             about = "This head of each layer, from 0."
-            head = st.number_input("Head", 0, help=about, width=110, **kept("patch.head"))
+            head = st.number_input("Head", 0, help=about, width=110, **kept("patch.head", 0))
         position = pickers.position("patch.at", 130)
         more = st.popover("More", icon=":material/tune:")
     sources = st.pills(
@@ -110,7 +112,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
         default=list(DEFAULT_SOURCES),
         format_func=SOURCE_NAMES.__getitem__,
         help=glossary.SOURCES,
-        **kept("patch.sources"),
+        **kept("patch.sources", list(DEFAULT_SOURCES)),
     )
     with more:
         others = _more(scope, sources)
@@ -127,13 +129,13 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
 
 
 def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
-    known = st.toggle("Only facts that the source form gets right", **kept("patch.known"))
+    known = st.toggle("Only facts that the source form gets right", **kept("patch.known", False))
     about = "Another model of the same shape."
     donor = model_picker.donor(scope, "Read the states in", "patch.donor", about, "this model")
     found = {"only_known": known, "source_model": donor}
     if "relation" in sources:
         relation = st.text_input(
-            "The other relation", placeholder="the first other one", **kept("patch.relation")
+            "The other relation", placeholder="the first other one", **kept("patch.relation", "")
         )
         found["source_relation"] = (relation or "").strip() or None
     if "prompt" in sources:
@@ -141,7 +143,7 @@ def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
             "The given prompt",
             SUBJECT_FREE,
             help="It may hold {subject}.",
-            **kept("patch.prompt"),
+            **kept("patch.prompt", SUBJECT_FREE),
         )
     return found
 

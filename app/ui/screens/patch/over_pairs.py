@@ -155,7 +155,7 @@ def _close_up(view: View, cell: "pd.Series[Any]", pairs: int) -> None:
                     format_func="head {}".format,
                     label_visibility="collapsed",
                     width=120,
-                    **kept(f"pairs.head.{heads[0]}"),
+                    **kept(f"pairs.head.{heads[0]}", heads[0]),
                 )
         figure = figures.attention_map(frame.query(query := f"run == {run!r} and name == {head!r}"))
         sharing.offer(header, shown, frame, figure, [view], f"attention_map(frame.query({query!r}))")

@@ -19,13 +19,19 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     with controls:
         form = pickers.form("Ask as", "trace.form", pickers.telling_forms(scope)[0], scope.facts.read())
         most = st.number_input(
-            "Facts", 1, value=_USUAL_FACTS, step=10, help=glossary.SAMPLE, width=110, **kept("trace.most")
+            "Facts",
+            1,
+            value=_USUAL_FACTS,
+            step=10,
+            help=glossary.SAMPLE,
+            width=110,
+            **kept("trace.most", _USUAL_FACTS),
         )
         noise = st.number_input(
-            "Noise", 0.5, value=3.0, step=0.5, help=glossary.NOISE, width=110, **kept("trace.noise")
+            "Noise", 0.5, value=3.0, step=0.5, help=glossary.NOISE, width=110, **kept("trace.noise", 3.0)
         )
         samples = st.number_input(
-            "Draws", 1, value=3, help="Of noise, for each fact.", width=110, **kept("trace.samples")
+            "Draws", 1, value=3, help="Of noise, for each fact.", width=110, **kept("trace.samples", 3)
         )
         window = st.number_input(
             "Window",
@@ -34,9 +40,9 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
             placeholder="usual",
             help=glossary.WINDOW,
             width=110,
-            **kept("trace.window"),
+            **kept("trace.window", None),
         )
-        known = st.toggle("Only facts that it gets right", True, **kept("trace.known"))
+        known = st.toggle("Only facts that it gets right", True, **kept("trace.known", True))
     scope = scope.but(facts=scope.facts.but(most=min(most, scope.facts.most or most)))
     view = scope.view("trace", form=form, noise=noise, samples=samples, only_known=known)
     with cards.card("trace-residual", _TITLES["residual"], glossary.TRACE) as header:

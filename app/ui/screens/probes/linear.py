@@ -26,7 +26,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         position = pickers.position("probe.at", 130)
         usual = ["question"] if taught == RECITE else ["list", "colon", "possessive"]
         others = pickers.forms("Also test on", f"probe.others.{taught}", usual, facts)
-        centre = st.toggle("Centre", help=_CENTRE, **kept("probe.centre"))
+        centre = st.toggle("Centre", help=_CENTRE, **kept("probe.centre", False))
     tested = list(dict.fromkeys([form, *others]))
     view = scope.but(facts=facts_for_it).view(
         "probe", form=form, test_forms=tested, target=target, position=position, centre=centre

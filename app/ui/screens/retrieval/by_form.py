@@ -59,7 +59,7 @@ def _explore(scope: Scope, views: Sequence[View], frame: pd.DataFrame, form: str
                 format_func=METRICS.__getitem__,
                 label_visibility="collapsed",
                 width=150,
-                **kept("retrieval.metric"),
+                **kept("retrieval.metric", next(iter(METRICS))),
             )
         figure = figures.by_form(frame, metric)
         title = f"{METRICS[metric][0].upper()}{METRICS[metric][1:]} by form"
@@ -157,9 +157,9 @@ def _ask(scope: Scope, form: str) -> None:
         example = scope.form(form, facts).fill(fact)[0]
         words, bars, lens = st.columns([4, 3, 5])
         with words:
-            typed = st.text_area("Prompt", placeholder=example, height=68, **kept("ask.prompt"))
+            typed = st.text_area("Prompt", placeholder=example, height=68, **kept("ask.prompt", ""))
             hint = "Optional: the lens follows it" if typed else fact.answer
-            answer = st.text_input("Answer", placeholder=hint, **kept("ask.answer"))
+            answer = st.text_input("Answer", placeholder=hint, **kept("ask.answer", ""))
         prompt, answer = typed or example, (answer or "").strip() or (None if typed else fact.answer)
         scope = stack.for_free_prompts(scope, form)
         views = scope.view("complete", prompts=prompt), scope.view("logit_lens", prompt=prompt, answer=answer)

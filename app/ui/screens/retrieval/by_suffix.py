@@ -24,11 +24,11 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     with pickers.row():
         taught = pickers.form("Taught as", "suffix.taught", "statement", facts)
         typed = pickers.forms("Forms of your own", "suffix.forms", [], facts)
-        bank = st.toggle("Suffix bank", True, help=glossary.BANK, **kept("suffix.bank"))
+        bank = st.toggle("Suffix bank", True, help=glossary.BANK, **kept("suffix.bank", True))
         forms = list(dict.fromkeys([*(suffix_bank(facts) if bank else ()), *typed]))
         paper = published.suffix_points(forms, taught)
         about = glossary.PUBLISHED_SUFFIX
-        wanted = st.toggle("Published", help=about, disabled=paper.empty, **kept("suffix.published"))
+        wanted = st.toggle("Published", help=about, disabled=paper.empty, **kept("suffix.published", False))
     plain = _ask(scope, pickers.require(forms, "form"), taught, preamble=False)
     _headline(top, plain)
     whole = scope.view("shared_suffix", forms=forms, taught=taught)

@@ -34,7 +34,9 @@ def _explore(views: list[View], frame: pd.DataFrame, form: str, other: str) -> N
     left, right = st.columns(2)
     with left, cards.card("centred", "Centred cosine", glossary.CENTRED) as header:
         about = glossary.PUBLISHED_COSINE
-        wanted = header.toggle("Published", help=about, disabled=paper.empty, **kept("similarity.published"))
+        wanted = header.toggle(
+            "Published", help=about, disabled=paper.empty, **kept("similarity.published", False)
+        )
         marked = pickers.clicked("similarity.model", frame["model"], model), layer
         figure = figures.by_layer(frame, published=paper if wanted else None)
         sharing.offer(header, "similarity", frame, figure, views, "by_layer(frame)")
