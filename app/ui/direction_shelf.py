@@ -22,9 +22,10 @@ def save(direction: Direction) -> None:
 
 def pick() -> Direction:
     files = shelf.direction_files()
+    first = next(iter(files), None)
     if st.session_state.get(linked("steer.saved")) not in files:
-        st.session_state["steer.saved"] = next(iter(files), None)
-    name = st.selectbox("Saved as", list(files), width=200, **kept("steer.saved", next(iter(files), None)))
+        st.session_state["steer.saved"] = first
+    name = st.selectbox("Saved as", list(files), width=200, **kept("steer.saved", first))
     if not Workspace.current().read_only:
         with st.popover("Files", icon=":material/folder_open:"), cards.guard("direction.file"):
             if name:

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from app import shelf
+from app.ui import pickers
 from app.ui.linking import kept
 from app.views import FactSet
 from interp.checkpoints import find
@@ -37,14 +38,14 @@ def _narrow(chosen: FactSet, source: str) -> FactSet:
     with right:
         split = _part("Split", chosen.everything().where(relation=relation).splits, chosen.split, source)
     chosen = chosen.but(relation=relation, split=split)
-    most = st.number_input(
+    most = pickers.number(
         "At most",
+        "facts.most",
+        None,
         min_value=2,
-        value=None,
         step=50,
         help="A random sample of the facts, for a quick look at a large model.",
         placeholder=f"all {len(chosen.read()):,} facts",
-        **kept("facts.most", None),
     )
     return chosen.but(most=most)
 

@@ -58,6 +58,15 @@ def switch(label: str, names: Mapping[T, str], key: str, help: str | None = None
     return picked
 
 
+def toggle(label: str, key: str, first: bool = False, *, place: Any = st, **more: Any) -> bool:
+    return bool(place.toggle(label, first, **more, **kept(key, first)))
+
+
+def number(label: str, key: str, first: float | None, **more: Any) -> Any:
+    """Of the type of `first`, or else of `min_value`."""
+    return st.number_input(label, value=first, **more, **kept(key, first))
+
+
 def form(label: str, key: str, default: str, facts: Facts) -> str:
     """It follows `default` until the user has chosen."""
     state = st.session_state
@@ -98,7 +107,7 @@ def position(key: str, width: Any, *, every: bool = False) -> Any:
     names = POSITIONS | ({"all": "Every token"} if every else {}) | {"index": "Token no."}
     if (picked := choice("At", names, key, glossary.POSITION, width)) != "index":
         return picked
-    return st.number_input("Token", value=-2, help=glossary.INDEX, width=width, **kept(f"{key}.index", -2))
+    return number("Token", f"{key}.index", -2, help=glossary.INDEX, width=width)
 
 
 def forms(

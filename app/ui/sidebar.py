@@ -57,7 +57,7 @@ def scope() -> Scope:
 
 
 def _chat() -> Chat | None:
-    if not st.toggle("Put every form into the chat template", help=glossary.CHAT, **kept("chat", False)):
+    if not pickers.toggle("Put every form into the chat template", "chat", help=glossary.CHAT):
         return None
     system = st.text_area("System prompt", height=68, **kept("chat.system", ""))
     return Chat(system or "", st.text_input("Start of the reply", **kept("chat.reply", "")) or "")

@@ -9,7 +9,7 @@ from streamlit.delta_generator import DeltaGenerator
 from app import diagnosing, quantities, shelf
 from app.diagnosing import Request
 from app.ui import cards, model_picker, pickers, repair_table, text, waiting
-from app.ui.linking import kept, linked
+from app.ui.linking import linked
 from interp.directions import Direction
 from interp.workspace import Workspace
 from training import control
@@ -55,7 +55,7 @@ def show(request: Request, diagnosis: pd.DataFrame, header: DeltaGenerator) -> N
         _data(request.recipe(method), controls)
         return
     with controls:
-        lora = st.toggle("LoRA", help="Train an adapter, and merge it in.", **kept("repair.lora", False))
+        lora = pickers.toggle("LoRA", "repair.lora", help="Train an adapter, and merge it in.")
         small: dict[str, Any] = {"value": None, "placeholder": "usual", "width": 120, **pickers.KEPT}
         about = "Usually 1e-4, or 1e-3 with LoRA. A large model needs less."
         rate = st.number_input("Rate", step=1e-5, format="%g", key="repair.rate", help=about, **small)

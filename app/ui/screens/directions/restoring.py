@@ -60,7 +60,7 @@ def _explore(view: View, frame: pd.DataFrame) -> None:
     left, right = st.columns(2)
     with left, cards.card("conditions", f"Accuracy by condition at layer {row['layer']}", _HELP) as header:
         about = "What Jang, Kim and Lee (2026) report for their own, larger models."
-        overlay = header.toggle("Published", help=about, **kept("restore.published", False))
+        overlay = pickers.toggle("Published", "restore.published", place=header, help=about)
         marks = published.values(experiment="direction") if overlay else None
         marked = str(spots.index(spot)), row["accuracy"]
         sharing.offer(

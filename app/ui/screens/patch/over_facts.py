@@ -53,8 +53,8 @@ def _explore(view: View, sources: list[str], frame: pd.DataFrame, best: "pd.Seri
     left, right = st.columns(2)
     with left, cards.card("by-layer", "Accuracy with one state replaced", glossary.PATCH) as header:
         paper, about = _published(view, sources, int(frame["layer"].max())), glossary.PUBLISHED_PATCH
-        wanted = header.toggle(
-            "Published", help=about, disabled=paper.empty, **kept("patch.published", False)
+        wanted = pickers.toggle(
+            "Published", "patch.published", place=header, help=about, disabled=paper.empty
         )
         figure = figures.by_layer(frame, published=paper if wanted else None)
         sharing.offer(header, "patch", frame, figure, [view.given(sources=sources)], "by_layer(frame)")
@@ -102,7 +102,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
         head = None
         if component == "head":
             about = "This head of each layer, from 0."
-            head = st.number_input("Head", 0, help=about, width=110, **kept("patch.head", 0))
+            head = pickers.number("Head", "patch.head", 0, min_value=0, help=about, width=110)
         position = pickers.position("patch.at", 130)
         more = st.popover("More", icon=":material/tune:")
     sources = st.pills(
@@ -129,7 +129,7 @@ def _request(scope: Scope, controls: DeltaGenerator) -> tuple[View, list[str]]:
 
 
 def _more(scope: Scope, sources: list[str]) -> dict[str, Any]:
-    known = st.toggle("Only facts that the source form gets right", **kept("patch.known", False))
+    known = pickers.toggle("Only facts that the source form gets right", "patch.known")
     about = "Another model of the same shape."
     donor = model_picker.donor(scope, "Read the states in", "patch.donor", about, "this model")
     found = {"only_known": known, "source_model": donor}

@@ -5,7 +5,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app.ui import cards, glossary, pickers, sharing, text, waiting
-from app.ui.linking import kept
 from app.views import Scope
 from interp import figures
 from interp.figures.style import percent
@@ -18,31 +17,19 @@ _TITLES = {"residual": "One state of the stream", "mlp": "The MLP", "attention":
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     with controls:
         form = pickers.form("Ask as", "trace.form", pickers.telling_forms(scope)[0], scope.facts.read())
-        most = st.number_input(
-            "Facts",
-            1,
-            value=_USUAL_FACTS,
-            step=10,
-            help=glossary.SAMPLE,
-            width=110,
-            **kept("trace.most", _USUAL_FACTS),
+        most = pickers.number(
+            "Facts", "trace.most", _USUAL_FACTS, min_value=1, step=10, help=glossary.SAMPLE, width=110
         )
-        noise = st.number_input(
-            "Noise", 0.5, value=3.0, step=0.5, help=glossary.NOISE, width=110, **kept("trace.noise", 3.0)
+        noise = pickers.number(
+            "Noise", "trace.noise", 3.0, min_value=0.5, step=0.5, help=glossary.NOISE, width=110
         )
-        samples = st.number_input(
-            "Draws", 1, value=3, help="Of noise, for each fact.", width=110, **kept("trace.samples", 3)
+        samples = pickers.number(
+            "Draws", "trace.samples", 3, min_value=1, help="Of noise, for each fact.", width=110
         )
-        window = st.number_input(
-            "Window",
-            1,
-            value=None,
-            placeholder="usual",
-            help=glossary.WINDOW,
-            width=110,
-            **kept("trace.window", None),
+        window = pickers.number(
+            "Window", "trace.window", None, min_value=1, placeholder="usual", help=glossary.WINDOW, width=110
         )
-        known = st.toggle("Only facts that it gets right", True, **kept("trace.known", True))
+        known = pickers.toggle("Only facts that it gets right", "trace.known", True)
     scope = scope.but(facts=scope.facts.but(most=min(most, scope.facts.most or most)))
     view = scope.view("trace", form=form, noise=noise, samples=samples, only_known=known)
     with cards.card("trace-residual", _TITLES["residual"], glossary.TRACE) as header:

@@ -5,7 +5,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from app.ui import cards, glossary, pickers, sharing, text, waiting
-from app.ui.linking import kept
 from app.views import FactSet, Scope
 from interp import figures
 from interp.figures.style import percent
@@ -26,7 +25,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         position = pickers.position("probe.at", 130)
         usual = ["question"] if taught == RECITE else ["list", "colon", "possessive"]
         others = pickers.forms("Also test on", f"probe.others.{taught}", usual, facts)
-        centre = st.toggle("Centre", help=_CENTRE, **kept("probe.centre", False))
+        centre = pickers.toggle("Centre", "probe.centre", help=_CENTRE)
     tested = list(dict.fromkeys([form, *others]))
     view = scope.but(facts=facts_for_it).view(
         "probe", form=form, test_forms=tested, target=target, position=position, centre=centre

@@ -8,7 +8,6 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app import results
 from app.ui import cards, glossary, pickers, sharing, text, waiting
-from app.ui.linking import kept
 from app.views import Scope
 from interp import published
 from interp.figures.points import by_suffix
@@ -24,11 +23,11 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     with pickers.row():
         taught = pickers.form("Taught as", "suffix.taught", "statement", facts)
         typed = pickers.forms("Forms of your own", "suffix.forms", [], facts)
-        bank = st.toggle("Suffix bank", True, help=glossary.BANK, **kept("suffix.bank", True))
+        bank = pickers.toggle("Suffix bank", "suffix.bank", True, help=glossary.BANK)
         forms = list(dict.fromkeys([*(suffix_bank(facts) if bank else ()), *typed]))
         paper = published.suffix_points(forms, taught)
         about = glossary.PUBLISHED_SUFFIX
-        wanted = st.toggle("Published", help=about, disabled=paper.empty, **kept("suffix.published", False))
+        wanted = pickers.toggle("Published", "suffix.published", help=about, disabled=paper.empty)
     plain = _ask(scope, pickers.require(forms, "form"), taught, preamble=False)
     _headline(top, plain)
     whole = scope.view("shared_suffix", forms=forms, taught=taught)

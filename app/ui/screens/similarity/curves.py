@@ -6,7 +6,6 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app import results
 from app.ui import cards, clicking, glossary, model_picker, pickers, redrawing, sharing, text, waiting
-from app.ui.linking import kept
 from app.views import Scope, View
 from interp import figures, published
 
@@ -34,8 +33,8 @@ def _explore(views: list[View], frame: pd.DataFrame, form: str, other: str) -> N
     left, right = st.columns(2)
     with left, cards.card("centred", "Centred cosine", glossary.CENTRED) as header:
         about = glossary.PUBLISHED_COSINE
-        wanted = header.toggle(
-            "Published", help=about, disabled=paper.empty, **kept("similarity.published", False)
+        wanted = pickers.toggle(
+            "Published", "similarity.published", place=header, help=about, disabled=paper.empty
         )
         marked = pickers.clicked("similarity.model", frame["model"], model), layer
         figure = figures.by_layer(frame, published=paper if wanted else None)
