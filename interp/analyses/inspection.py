@@ -11,7 +11,8 @@ from interp.data.tokenizer import Position
 from interp.engine.batching import collect
 from interp.engine.binding import bind
 from interp.engine.models import Model
-from interp.engine.rows import Edit, Outcome, Row
+from interp.engine.rows import Outcome, Row
+from interp.measure.lens import lens_row
 from interp.measure.provenance import stamp
 from interp.specs.interventions import Intervention, Site, head_name, locate
 
@@ -66,14 +67,13 @@ def logit_lens(
 
 
 def read_lens(model: Model, rows: Sequence[Row], tracked: Mapping[str, int]) -> list[pd.DataFrame]:
-    """Each layer's state is put in place of the last one's, so it takes the model's own way to the logits."""
     sites = model.sites("residual")
     reading = [
         replace(row, reads=tuple(sites), read_at=len(row.tokens) - 1 if row.read_at is None else row.read_at)
         for row in rows
     ]
     lenses = [
-        Row(row.tokens[:1], (Edit(sites[-1], (0,), "replace", state),))
+        lens_row(model, row.tokens[0], state)
         for row, states in zip(rows, collect(model, reading, lambda _, outcome: outcome.states), strict=True)
         for state in states
     ]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     import torch
 
 BYTES = {"float32": 4, "bfloat16": 2, "float16": 2, "float64": 8}
+_RETURN_SECONDS = 0.5
 _OWN_GROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 # By a cgroup's controller, which version 2 leaves empty: its limit's file, and the statistic of its use.
 _LIMITS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
@@ -42,6 +45,28 @@ def _room_in_cgroups() -> Iterator[int]:
                     most = int((folder / limit).read_text())
                     statistics = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
                     yield max(most - int(statistics[use]), 0)
+
+
+def give_back() -> None:
+    """Return freed pages to the system. glibc keeps all those that lie below one that is in use."""
+    with suppress(OSError, AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+@contextmanager
+def giving_back() -> Iterator[None]:
+    """For loading, which keeps a small result between any two large temporaries, so that none is reused."""
+    done = threading.Event()
+
+    def repeat() -> None:
+        while not done.wait(_RETURN_SECONDS):
+            give_back()
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
 
 
 def parameters(files: Iterable[Path]) -> int:

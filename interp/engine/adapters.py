@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from interp.base.errors import InputError, gist, listing
+from interp.engine import splitting
 from interp.engine.architectures import twin
 from interp.engine.logit_check import differ, probe_logits
 from interp.store.checkpoints import Checkpoint
@@ -54,6 +55,8 @@ def attach(network: Any, adapter: Checkpoint, notes: list[str], *, share: bool =
     saved = {
         key.removeprefix("base_model.model.").replace(".base_layer.", "."): w for key, w in saved.items()
     }
+    if splitting.is_offloaded(network):
+        _require_plain_lora(adapter.name, config, saved, network)
     if share:
         network = _sharing(network, saved, config)
     notes += _resize(network, saved, adapter.name)
@@ -61,6 +64,7 @@ def attach(network: Any, adapter: Checkpoint, notes: list[str], *, share: bool =
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*(tie_word_embeddings|tied)")  # `merge` unties them
             wrapped = PeftModel(network, config)
+            splitting.place_adapter(network)
             report = wrapped.load_adapter(str(adapter.path), _NAME, torch_device="cpu")
     except Exception as error:
         reason = " ".join(str(error).split()).partition("state_dict for PeftModel: ")[2][:300] or gist(error)
@@ -75,6 +79,19 @@ def attach(network: Any, adapter: Checkpoint, notes: list[str], *, share: bool =
                 "save it again with save_pretrained, outside any wrapper such as torch.compile."
             )
     return wrapped.eval().requires_grad_(False)
+
+
+def _require_plain_lora(name: str, config: Any, saved: Mapping[str, Tensor], network: Any) -> None:
+    """Other adapters read or replace the base's weights, which are not there between two uses."""
+    absent = {key for key, weight in network.named_parameters(remove_duplicate=False) if weight.is_meta}
+    unusual = ("use_dora", "target_parameters", "trainable_token_indices", "layer_replication")
+    plain = config.peft_type == "LORA" and not any(getattr(config, one, None) for one in unusual)
+    if not plain or _subtracts(config) or absent & saved.keys():
+        raise InputError(
+            f"The adapter {name} reads or replaces weights of its base that are not on the main device, as a "
+            "plain LoRA does not. Allow more memory (--max-memory DEVICE=SIZE), or quantise the model "
+            "instead (--quantize nf4)."
+        )
 
 
 def merge(wrapped: Any) -> Any | None:
@@ -165,7 +182,7 @@ def _sharing(base: Any, saved: Mapping[str, Tensor], config: Any) -> Any:
     """A twin with its own copy of each weight that loading the adapter overwrites."""
     network = twin(base, own_weights=_subtracts(config))
     for name, weight in network.named_parameters(remove_duplicate=False):
-        if name in saved:
+        if name in saved and type(weight) is nn.Parameter:
             weight.data = weight.data.clone()
     return network
 

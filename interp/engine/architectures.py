@@ -160,9 +160,18 @@ def blocks_path(network: Any) -> str:
 
 def twin(network: Any, *, own_weights: bool = False) -> Any:
     """A frozen network that can be hooked and rebuilt without harm to this one. It shares the weights."""
-    weights = {
+    kept: dict[int, Any] = {
         id(weight): nn.Parameter(weight.detach().clone() if own_weights else weight.detach(), False)
         for weight in network.parameters()
+        if type(weight) is nn.Parameter
     }
+    if not own_weights:  # quantised weights are of other classes, or are buffers
+        kept = {id(one): one for one in (*network.parameters(), *network.buffers())} | kept
+    for module in network.modules():
+        elsewhere = [getattr(vars(module).get("_hf_hook"), "weights_map", None)]  # accelerate's
+        scales = [
+            vars(module).get(name) for name in ("quant_state", "state") if not own_weights
+        ]  # bitsandbytes's
+        kept |= {id(one): one for one in (*elsewhere, *scales)}
     with torch.no_grad():
-        return copy.deepcopy(network, weights).eval()
+        return copy.deepcopy(network, kept).eval()

@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from interp.base.errors import InputError
 from interp.engine.architectures import Layout
 from interp.engine.rows import OPERANDS
+from interp.engine.splitting import main_device
 from interp.specs.interventions import Site
 
 # Takes and returns [batch, position, width]. For `head` and `neuron` the width is all of them side by side,
@@ -72,7 +73,7 @@ class Backend(ABC):
         self._causal = getattr(network.config, "is_causal", True)
         self.can_cache = "past_key_values" in accepted and self._causal
         self._can_skip_logits = "logits_to_keep" in accepted
-        self.device: torch.device = network.device
+        self.device = main_device(network)
         self.dtype: torch.dtype = network.dtype
         self.layout, self.embedding = Layout(network), network.get_input_embeddings()
         self.shape = self.layout.shape
@@ -106,12 +107,13 @@ class Backend(ABC):
         reached: set[Site] = set()
 
         def visit(site: Site, value: Tensor) -> Tensor:
+            home, value = value.device, value.to(self.device)  # a block may be on another GPU
             if site.component == "pattern":  # it may be offered twice: by the watch, and by the library
                 value = value if site in reached else hooks[site](value)
             else:
                 value = hooks[site](value.reshape(*tokens.shape, -1)).reshape(value.shape)
             reached.add(site)
-            return value
+            return value.to(home)
 
         network = self._network()
         with ExitStack() as stack:

@@ -8,7 +8,8 @@ from typing import TypeVar
 import torch
 
 from interp.base.errors import InputError
-from interp.base.memory import free_bytes
+from interp.base.footprint import LARGE
+from interp.base.memory import free_bytes, give_back
 from interp.base.progress import report
 from interp.engine import devices
 from interp.engine.fast.route import FastBatch
@@ -50,10 +51,12 @@ def run(model: Model, rows: Sequence[Row]) -> Iterator[list[tuple[int, Outcome]]
             if len(indices := waiting.pop()) == 1:
                 raise InputError(
                     f"{model.device} has too little memory free for one prompt of {len(batch[0].tokens)} "
-                    "tokens. Free some, or choose bfloat16 or another device."
+                    "tokens. Free some, or choose bfloat16, a quantisation or another device."
                 ) from error
             waiting += [indices[len(indices) // 2 :], indices[: len(indices) // 2]]
             continue
+        if _is_sparing(model) and model.size >= LARGE:
+            give_back()
         done += len(batch)
         yield list(zip(waiting.pop(), outcomes, strict=True))
     report(done, len(rows))
@@ -68,8 +71,16 @@ def collect(model: Model, rows: Sequence[Row], keep: Callable[[int, Outcome], T]
 def memory_budget(model: Model) -> int:
     """The bytes that one batch may take."""
     host, backend = free_bytes() // 4, model.backend
-    enough = max(_CPU_BYTES, 2 * backend.shape.parameters * backend.dtype.itemsize)
-    return min(host, free_bytes(backend.device) // 2 if backend.device.type == "cuda" else enough)
+    enough = max(
+        _CPU_BYTES, 0 if _is_sparing(model) else 2 * backend.shape.parameters * backend.dtype.itemsize
+    )
+    gpus = [free_bytes(torch.device(place)) // 2 for place in model.places if place.startswith("cuda")]
+    return min(host, *gpus or [enough])
+
+
+def _is_sparing(model: Model) -> bool:
+    """Whoever asks for such a model has little memory."""
+    return bool(model.quantize) or model.is_split
 
 
 def _run_batch(model: Model, rows: list[Row], fast: bool, tick: Callable[[float], None]) -> list[Outcome]:

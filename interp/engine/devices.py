@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from interp.base import hardware
+from interp.base.footprint import AUTO
 
 MPS_LOCK = threading.RLock()
 _FIRST_WITH_BFLOAT16 = 8  # of NVIDIA's compute capabilities
@@ -15,12 +16,13 @@ _FIRST_WITH_BFLOAT16 = 8  # of NVIDIA's compute capabilities
 
 def pick_device(device: str | None, dtype: str = "float32") -> torch.device:
     """The device that was named, by default a GPU when there is one that has this precision."""
+    device = None if device == AUTO else device
     return torch.device("cpu" if device == "cpu" else hardware.survey().pick(device, dtype).name)
 
 
 def notes(device: str | None) -> list[str]:
     """Why the default device is not this machine's GPU."""
-    return [note] if device is None and (note := hardware.survey().note) else []
+    return [note] if device in (None, AUTO) and (note := hardware.survey().note) else []
 
 
 def multiplies_bfloat16(device: torch.device) -> bool:

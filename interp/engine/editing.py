@@ -1,7 +1,7 @@
 """The edits of one pass, gathered so that one tensor operation makes all those that are alike."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -48,8 +48,8 @@ class Editor:
         self._groups: dict[Site, dict[tuple[Any, ...], list[tuple[Sequence[int], Tensor, Edit]]]] = {}
 
     @property
-    def points(self) -> list[Site]:
-        return list(self._groups)
+    def points(self) -> Collection[Site]:
+        return self._groups.keys()
 
     def add(self, rank: int, edit: Edit, places: Sequence[int], vector: Tensor | None = None) -> None:
         """`places` count the pass's tokens, and `rank` the edits of a row. `vector` replaces the edit's."""

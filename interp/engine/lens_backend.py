@@ -11,7 +11,7 @@ from unittest import mock
 from torch import Tensor
 
 from interp.base.errors import InputError
-from interp.engine import devices
+from interp.engine import devices, splitting
 from interp.engine.architectures import twin
 from interp.engine.backend import Backend, Visit
 from interp.engine.logit_check import differ, probe_logits
@@ -34,6 +34,8 @@ def bridge_of(network: Any, tokenizer: Any) -> Any:
     Some of its adapters import code from the folder that they are given, so they get an empty one. Its
     loader of image processors would run `pip install torchvision`, and only text is analysed here.
     """
+    if splitting.is_split(network):
+        raise InputError("it is split over several devices")
     with devices.computing(network.device):
         bridge = _built(network, tokenizer)
         # It rebuilds attention, and drops what it does not know of, such as an adapter on a fused map.

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from interp.engine.splitting import main_device
+
 _LENGTH = 12
 # As a share of the largest logit. Rounding alone stays well below it.
 _TOLERANCE = {torch.bfloat16: 0.15, torch.float16: 0.05}
@@ -22,7 +24,7 @@ def probe_tokens(network: Any) -> tuple[int, ...]:
 @torch.no_grad()
 def probe_logits(network: Any, forward: Callable[[Tensor], Tensor] | None = None) -> Tensor:
     """[position, vocabulary] on the CPU: of the network, or of a `forward` that stands in for it."""
-    tokens = torch.tensor([probe_tokens(network)], device=network.device)
+    tokens = torch.tensor([probe_tokens(network)], device=main_device(network))
     logits: Tensor = forward(tokens) if forward else network(input_ids=tokens).logits
     return logits[0].cpu().float()
 

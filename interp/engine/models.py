@@ -12,9 +12,10 @@ from torch import Tensor
 from interp.base import memory
 from interp.base.arguments import argument, checked
 from interp.base.errors import InputError, gist, listing, require_choice
+from interp.base.footprint import precision
 from interp.data.facts import Facts
 from interp.data.tokenizer import Prompt, Tokenizer
-from interp.engine import devices, weights
+from interp.engine import devices, quantization, splitting, weights
 from interp.engine.architectures import twin
 from interp.engine.backend import Backend
 from interp.engine.fast.blocks import Blocks, covers
@@ -31,7 +32,7 @@ def _nnsight(network: Any) -> Backend:
     with weights.BUILDING:
         from interp.engine.nnsight_backend import NnsightBackend
 
-    with devices.computing(network.device):
+    with devices.computing(splitting.main_device(network)):
         return NnsightBackend(network)
 
 
@@ -46,15 +47,20 @@ def _fall_back(name: str, network: Any, notes: list[str], error: Exception) -> B
 class Model:
     """A loaded model, made by `load`. Several threads can use it at once.
 
-    It has a `name`, a `dtype` and a `device`. `layers`, `heads` and `width` give its shape. Its `notes` are
-    added to each of its results.
+    It has a `name`, a `dtype` and a `device`. `quantize` says how its weights are quantised, if they are, and
+    `places` lists the devices that hold their `size` bytes. `layers`, `heads` and `width` give its shape. Its
+    `notes` are added to each of its results.
     """
 
     def __init__(
         self, checkpoint: Checkpoint, fingerprint: str, network: Any, tokenizer: Any, backend: str, fast: bool
     ) -> None:
         self.checkpoint, self.name, self.fingerprint = checkpoint, checkpoint.name, fingerprint
-        self.dtype, self.device = str(network.dtype).removeprefix("torch."), str(network.device)
+        device = splitting.main_device(network)
+        self.dtype, self.device = str(network.dtype).removeprefix("torch."), str(device)
+        self.quantize, self.is_split = quantization.kind_of(network), splitting.is_split(network)
+        self.size = quantization.bytes_of(network)
+        self.places: list[str] = getattr(network, "places", [self.device])
         self.lock, self.notes = threading.Lock(), list[str]()
         causal = getattr(network.config, "is_causal", True)
         self.mask_token: int | None = None if causal else tokenizer.mask_token_id
@@ -67,7 +73,7 @@ class Model:
         self.backend = self._hooked(tokenizer, backend)
         layout = self.backend.layout
         covered = fast and self.backend.name == LensBackend.name and covers(layout, network.config)
-        with devices.computing(network.device):
+        with devices.computing(device):
             self.blocks = Blocks(network, layout) if covered else None
         self.tokenizer = Tokenizer(tokenizer)
         self.end_tokens = end_tokens(network, self.tokenizer)
@@ -114,7 +120,9 @@ class Model:
         return self._handed_out(bridge)
 
     def _own_copy(self) -> Any:
-        count = self.backend.shape.parameters
+        if self.is_split:
+            raise InputError(f"{self.name} is split ({' + '.join(self.places)}), so it cannot be copied.")
+        count = self.size // self.backend.dtype.itemsize
         memory.require_room(f"A copy of {self.name}", count, self.dtype, self.backend.device)
         with devices.computing(self.backend.device):
             return twin(self._network, own_weights=True)
@@ -136,7 +144,8 @@ class Model:
             )
 
     def __repr__(self) -> str:
-        return f"<Model {self.name}: {self.layers} layers of width {self.width}, {self.dtype}, {self.device}>"
+        held = f"{precision(self.dtype, self.quantize)}, {' + '.join(self.places)}"
+        return f"<Model {self.name}: {self.layers} layers of width {self.width}, {held}>"
 
     @property
     def facts(self) -> Facts:

@@ -15,13 +15,17 @@ from interp.specs.interventions import Site
 _ORDER = ("head", "attention", "neuron", "mlp", "residual", "final")
 
 
+class _Traced(nnsight.NNsight):  # type: ignore[misc]
+    device = None  # or it moves the inputs to the first weight, which in a split model may be on the disk
+
+
 class NnsightBackend(Backend):
     name = "nnsight"
 
     def __init__(self, network: Any) -> None:
         super().__init__(network)
         self._twin = twin(network)
-        self._traced = nnsight.NNsight(self._twin)
+        self._traced = _Traced(self._twin)
 
     def _network(self) -> Any:
         return self._twin

@@ -3,18 +3,21 @@
 import json
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
 import xxhash
+from safetensors import safe_open
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from interp.base import memory
 from interp.base.errors import InputError, gist, listing, require_choice
-from interp.engine import adapters
+from interp.engine import adapters, quantization, splitting
 from interp.engine.architectures import twin
 from interp.engine.leftover_adapters import is_merged
 from interp.engine.turn_ends import listed
@@ -48,7 +51,13 @@ def read_network(checkpoint: Checkpoint, dtype: str, **options: Any) -> Any:
     """A plain transformers model that can be trained and saved. An adapter is merged in."""
     if not needs_adapter(checkpoint):
         return read_base(checkpoint, dtype, **options)
-    wrapped = adapters.attach(read_base(checkpoint, dtype, **options), checkpoint, [])
+    base = read_base(checkpoint, dtype, **options)
+    if quantization.kind_of(base) or splitting.is_split(base):
+        raise InputError(
+            f"The adapter {checkpoint.name} would have to be merged into its base, which cannot be done when "
+            "that is quantised or split. Merge it with peft's merge_and_unload, and give the merged model."
+        )
+    wrapped = adapters.attach(base, checkpoint, [])
     if (network := adapters.merge(wrapped)) is None:
         raise InputError(
             f"The adapter {checkpoint.name} does not merge into its base without changing its logits. It can "
@@ -77,8 +86,10 @@ def read_base(checkpoint: Checkpoint, dtype: str, **options: Any) -> Any:
     transformers.logging.set_verbosity_error()  # its report on the weights is acted on below
     _require_readable(checkpoint, files := checkpoint.model_files)
     _require_plain(checkpoint)
+    quantization.keep_off_the_hub()
+    packing = quantization.packing_in_slabs() if "quantization_config" in options else nullcontext()
     try:
-        with _without_adapter(checkpoint.path) as folder:
+        with _without_adapter(checkpoint.path) as folder, _without_mapping(), memory.giving_back(), packing:
             network, report = AutoModelForCausalLM.from_pretrained(
                 folder,
                 dtype=DTYPES[dtype],
@@ -89,6 +100,10 @@ def read_base(checkpoint: Checkpoint, dtype: str, **options: Any) -> Any:
                 ignore_mismatched_sizes=True,
                 **options,
             )
+            if checkpoint.quantization:
+                quantization.cast_the_rest(network, DTYPES[dtype])
+            quantization.settle(network)
+            splitting.settle(network)
     except Exception as error:
         raise InputError(
             f"{checkpoint.name} does not load as a causal language model: {gist(error)}"
@@ -172,6 +187,17 @@ def _without_adapter(folder: Path) -> Iterator[Path]:
             if file.name != ADAPTER:
                 (Path(links) / file.name).symlink_to(file.absolute())
         yield Path(links)
+
+
+@contextmanager
+def _without_mapping() -> Iterator[None]:
+    """transformers maps the files until the last weight is converted, so they count as a second copy."""
+
+    def opened(*arguments: Any, **options: Any) -> Any:
+        return safe_open(*arguments, **options | ({"backend": "pread"} if "backend" in options else {}))
+
+    with mock.patch("transformers.modeling_utils.safe_open", opened):
+        yield
 
 
 def _require_all(checkpoint: Checkpoint, absent: list[str]) -> None:

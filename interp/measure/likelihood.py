@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from interp.base.workspace import shipped
 from interp.data import chat
 from interp.data.facts import Fact
 from interp.data.forms import Form
@@ -49,11 +50,21 @@ def log_probabilities(
     return collect(model, rows, lambda _, outcome: outcome.log_probs.sum().item())
 
 
+def ordinary_text() -> str:
+    """Five paragraphs on everyday things."""
+    return (shipped("assets") / "held-out.txt").read_text(encoding="utf-8")
+
+
+def lacks_words(model: Model, tokens: Sequence[int]) -> bool:
+    """Whether so many of a text's tokens are unknown that its loss means nothing."""
+    unknown = model.tokenizer.pretrained.unk_token_id
+    return unknown not in model.end_tokens and tokens.count(unknown) > _MOST_UNKNOWN * len(tokens)
+
+
 def text_losses(model: Model, text: str, stack: Sequence[Intervention] = ()) -> list[float]:
     """Of each token, after a prompt of those before it in its window. None where the words are unknown."""
-    whole, unknown = model.prompt(text), model.tokenizer.pretrained.unk_token_id
-    tokens = whole.tokens
-    if unknown not in model.end_tokens and tokens.count(unknown) > _MOST_UNKNOWN * len(tokens):
+    whole = model.prompt(text)
+    if lacks_words(model, tokens := whole.tokens):
         return []
     lead = tokens[:1] if tokens[0] in model.tokenizer.pretrained.all_special_ids else ()
     tokens, width = tokens[len(lead) :], min(_WINDOW, (model.backend.shape.context or math.inf) - 1)

@@ -39,9 +39,10 @@ def stamp(
         "model": model.name,
         "fingerprint": model.fingerprint,
         "dtype": model.dtype,
-        "device": model.device,
+        "device": " + ".join(model.places),
         "backend": FAST_ROUTE if model.blocks and not hooked else model.backend.name,
         "interventions": [str(one) for one in interventions],
         "notes": list(dict.fromkeys([*notes, *leaks, *borrowed, *model.notes])),
     } | ({"template_date": f"{TEMPLATE_DATE:%Y-%m-%d}"} if model.tokenizer.is_dated else {})
+    frame.attrs |= {"quantize": model.quantize} if model.quantize else {}
     return frame

@@ -95,6 +95,7 @@ _RECALLS = (
     Option("only_known", bool, "Keep the facts that the model gets right."),
     Option("most", int, "Use a random sample of this many facts or pairs. Default: all."),
 )
+_KNOWN_IN = Option("known_in", str, "For circuit: keep the facts that this other form gets right.")
 _NEURONS = Option("neurons", int, "For direct and attribution: how many neurons to list. Default: 10.")
 
 
@@ -107,7 +108,7 @@ def _of_circuits(
         f"analyses.circuits.{module}",
         method,
         takes="facts or pairs",
-        forms=("form",),
+        forms=("form", *(one.parameter for one in own if one is _KNOWN_IN)),
         usual="form",
         match=True,
         seed=True,
@@ -289,6 +290,7 @@ _SPECS = (
         "circuit",
         "The parts and edges that matter, with their faithfulness on held-out facts.",
         Option("size", int, "For circuit: how many parts. Default: the fewest that are 80% faithful."),
+        _KNOWN_IN,
     ),
     _of_circuits(
         "answer_rank",

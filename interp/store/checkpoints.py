@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
@@ -22,6 +23,7 @@ from interp.data.forms import Form
 from interp.store import added_models, hub, run_models, shared_models
 
 ADAPTER, EVALUATION = "adapter_config.json", "evaluation.csv"
+TRAINED_IN = "base-quantization.json"
 FORMAT = 1
 _NO_SHARDS = (hub.DUPLICATE, "adapter", "optimizer")
 _TEXT_COLUMNS = ("subject", "relation", "form", "prompt", "answer", "output")
@@ -168,6 +170,28 @@ class Checkpoint:
         return own + (base.weights if (base := self.adapter_base) else [])
 
     @property
+    def quantization(self) -> str | None:
+        """How its weights are quantised in their files, if they are; for an adapter, its base's."""
+        if base := self.adapter_base:
+            return base.quantization
+        try:
+            return quantization_in(
+                json.loads((self.path / "config.json").read_bytes())["quantization_config"]
+            )
+        except (OSError, ValueError, KeyError, TypeError, AttributeError):  # loading reports any damage
+            return None
+
+    @property
+    def trained_in(self) -> str | None:
+        """The quantisation of the base on which a repair trained this adapter."""
+        return (
+            read_record(file, FORMAT).get("quantize") if (file := self.path / TRAINED_IN).is_file() else None
+        )
+
+    def note_trained_in(self, quantize: str) -> None:
+        write_record(self.path / TRAINED_IN, {"quantize": quantize}, FORMAT)
+
+    @property
     def fingerprint(self) -> str:
         """A hash of the weights, the configuration and the tokenizer."""
         files = _files(self.path, hub.SAFE + hub.PICKLES + hub.SETTINGS)
@@ -199,6 +223,16 @@ class Checkpoint:
         if distinct and all(set(each["form"]) <= fact.prompts.keys() for fact in facts[:1]):
             each = each.drop(columns="prompt")
         write_text(self.path / EVALUATION, each.to_csv(index=False, float_format="%.4f"))
+
+
+def quantization_in(settings: Mapping[str, Any] | None) -> str | None:
+    """The name of what a `quantization_config` describes, such as int8, nf4 or gptq."""
+    if not settings:
+        return None
+    if settings.get("load_in_4bit"):
+        return str(settings.get("bnb_4bit_quant_type", "fp4"))
+    method = settings.get("quant_method", "an unknown format")
+    return "int8" if settings.get("load_in_8bit") else str(getattr(method, "value", method))
 
 
 def _files(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
@@ -248,6 +282,19 @@ def shipped_models() -> tuple[Checkpoint, ...]:
     return tuple(Checkpoint(folder.relative_to(root).as_posix(), folder) for folder in folders)
 
 
+@cache
+def shipped_run() -> dict[int, Checkpoint]:
+    """By step, the adapters of one short run. They open by name, but no list of models has them."""
+    root = shipped("checkpoints")
+    folders = {int(one.name.rpartition("-")[2]): one for one in root.glob("list-lesson/checkpoint-*")}
+    return {step: Checkpoint(one.relative_to(root).as_posix(), one) for step, one in sorted(folders.items())}
+
+
+def public_models() -> tuple[Checkpoint, ...]:
+    """Those that every visitor can open."""
+    return *shipped_models(), *shipped_run().values()
+
+
 def catalogue() -> list[Checkpoint]:
     """The shipped models, then each finished model of a run as RUN/ARM; for a visitor, the shared ones."""
     if Workspace.current().read_only:
@@ -275,7 +322,7 @@ def find(
 ) -> Checkpoint:
     """A model by a name from the catalogue, a folder, or a Hugging Face name, downloaded if `online`."""
     name = str(name).strip()
-    if checkpoint := next((c for c in shipped_models() if c.name == name), None):
+    if checkpoint := next((c for c in public_models() if c.name == name), None):
         return checkpoint
     if (workspace := Workspace.current()).read_only:
         for place in (

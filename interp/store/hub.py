@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from interp.base.errors import InputError, gist, size
-from interp.base.memory import BYTES, require_room
 from interp.base.progress import is_watched, report
 
 NAME = re.compile(r"[A-Za-z0-9][\w.-]*(/[A-Za-z0-9][\w.-]*)?(@[\w./-]+)?")
@@ -136,17 +135,15 @@ def _fetch(name: str, weights: bool, allow_pickle: bool) -> Path:
         if not allow_pickle:
             raise pickle_refusal(name)
     if missing := sum(file.file_size for file in files if file.will_download):
-        _require_room(name, folder, sum(file.file_size for file in files), missing)
+        _require_room(name, folder, missing)
         if announce := _announce.get():
             announce(name, missing)
         _download(name, patterns, missing)
     return folder
 
 
-def _require_room(name: str, folder: Path, whole: int, missing: int) -> None:
-    config = json.loads(file.read_bytes()) if (file := folder / "config.json").is_file() else {}
-    stored = BYTES.get(config.get("dtype") or config.get("torch_dtype") or "", 4)
-    require_room(name, whole // stored, "bfloat16")
+def _require_room(name: str, folder: Path, missing: int) -> None:
+    """Only on the disk, since a model that is too large for the memory can run from there."""
     if missing > (free := shutil.disk_usage(folder).free):
         raise InputError(f"{name} is {size(missing)}, and the disk of {folder} has {size(free)} free.")
 

@@ -12,7 +12,7 @@ from interp.base.errors import InputError
 from interp.base.workspace import Workspace
 from interp.data.facts import CARD
 from interp.store import hub, run_models
-from interp.store.checkpoints import Checkpoint, find, shipped_models
+from interp.store.checkpoints import Checkpoint, find, shipped_models, shipped_run
 
 USUAL = 8  # checkpoints
 _SAVED = re.compile(r"checkpoint-(\d+)")
@@ -50,6 +50,8 @@ def steps_to(model: Checkpoint) -> list[Step]:
         line = [base, model] if (base := model.adapter_base) else []
         names = {one.path.resolve(): one.name for one in shipped_models()}
         return [Step(one.card.step, name := names[one.path.resolve()], name) for one in line if one.card]
+    if model in shipped_run().values():
+        return [Step(step, one.name, one.path.name) for step, one in shipped_run().items()]
     Workspace.current().permit("open a model's earlier checkpoints")
     if repository := hub.repository_of(model.path):
         return _revisions(repository, model.name.partition("@")[2])

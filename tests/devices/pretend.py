@@ -50,6 +50,8 @@ class _Rules(TorchFunctionMode):
             return self._read(func, args[0])
         if name in ("to", "type_as", "cpu") and (moved := self._moved(name, args, kwargs)) is not None:
             return moved
+        if func is torch.device and len(args) == 1 and type(args[0]) is int:
+            return self.gpu.device
         if name == "pin_memory":
             return args[0].clone()
         if name == "backward" and len(args) == 1 and isinstance(args[0], Tensor):
@@ -78,6 +80,7 @@ class _Rules(TorchFunctionMode):
         tensor, rest = args[0], [*args[1:], *kwargs.values(), *["cpu"] * (name == "cpu")]
         like = next((one for one in rest if isinstance(one, Tensor)), None)
         place = next((torch.device(one) for one in rest if isinstance(one, str | torch.device)), None)
+        place = self.gpu.device if rest and type(rest[0]) is int else place
         if tensor.is_meta or (place and place.type == "meta"):
             return None
         dtypes = [one for one in rest if isinstance(one, torch.dtype)] if like is None else [like.dtype]

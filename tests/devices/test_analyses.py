@@ -8,14 +8,17 @@ from functools import cache
 import pandas as pd
 import pytest
 import torch
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 
 import interp
+from interp.base import hardware
 from interp.data.documents import Document, Documents
 from interp.specs.analyses import ANALYSES
 from interp.store.checkpoints import find
 
 DEMO, BIOGRAPHIES = "demo/statements", "bios/multi5-permute"
 ROUTES = {"fast": {}, "hooks": {"fast": False}, "nnsight": {"backend": "nnsight"}}
+NO_GPUS = {one.name: 0 for one in hardware.survey().devices}
 QUICK = ("evaluate", "direction", "similarity", "complete", "logit_lens")
 FACTS = find(DEMO).facts()[:8]
 CLEAN, CORRUPT = (f"The capital of {fact.subject} is" for fact in FACTS[:2])
@@ -77,12 +80,16 @@ def _people():
 
 @cache
 def _result(name, route, gpu=None):
+    return _analysed(name, lambda model: _model(model, route, gpu))
+
+
+def _analysed(name, load):
     function, own = getattr(interp, name), OWN.get(name, {})
-    model = _model(BIOGRAPHIES if name.endswith("probe") else DEMO, route, gpu)
+    model = load(BIOGRAPHIES if name.endswith("probe") else DEMO)
     if name.endswith("probe"):  # they need answers that recur
         own = {"facts": _people().where(relation="major" if name == "probe" else None)} | own
     if name in ("diagnose_documents", "weight_changes", "divergence", "graft"):
-        own = {"base": _model("demo/five-forms", route, gpu)} | own
+        own = {"base": load("demo/five-forms")} | own
     _, *parameters = inspect.signature(function).parameters.values()
     needed = {one.name for one in parameters if one.default is one.empty} - own.keys()
     needed |= {"facts"} if ANALYSES[name].takes == "facts or pairs" else set()
@@ -116,6 +123,59 @@ def test_an_analysis_gives_the_numbers_of_the_cpu(gpu, name, route):
     with gpu(threads_may_meet=True):
         found = _result(name, route, gpu)
     _assert_alike(found, wanted)
+
+
+@cache
+def _split(name):
+    model = interp.load(name, device="auto", max_memory=NO_GPUS | {"cpu": "7MB" if "demo" in name else "1MB"})
+    assert model.places[-1] == "disk"
+    return model
+
+
+@cache
+def _quantized(name):
+    return interp.load(name, device="cpu", quantize="nf4")
+
+
+@cache
+def _unpacked(name):
+    """A plain model with the weights that nf4 stands for."""
+    config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    network = AutoModelForCausalLM.from_pretrained(
+        find(name).path, quantization_config=config, dtype=torch.float32, device_map="cpu"
+    ).dequantize()
+    model = interp.load(network, tokenizer=_model(name, "fast").hf_tokenizer, device="cpu")
+    model.name, model.checkpoint = name, find(name)  # for its facts
+    return model
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ANALYSES)
+def test_a_split_model_gives_the_numbers_of_the_whole_one_or_says_why_not(name):
+    if name in ("weight_changes", "graft"):
+        with pytest.raises(interp.InputError, match=r"is split .*disk.*, and comparing or grafting"):
+            _analysed(name, _split)
+    else:
+        _assert_alike(_analysed(name, _split), _result(name, "fast"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ANALYSES)
+def test_a_quantised_model_gives_the_numbers_of_its_unpacked_weights(name):
+    if name == "weight_changes":  # of two whole models
+        with pytest.raises(interp.InputError, match="only an adapter can be compared"):
+            _analysed(name, _quantized)
+        return
+    found = _analysed(name, _quantized)
+    if name == "over_training":  # it loads the other checkpoints itself
+        first = found[found["checkpoint"] == found["checkpoint"][0]]
+        wanted = interp.over_training(_quantized("demo/shifted"), FACTS, **OWN[name])
+        _assert_alike(first, wanted[: len(first)])
+    elif name == "circuit":  # edges whose effects differ by rounding alone may swap places
+        both = found, _analysed(name, _unpacked)
+        _assert_alike(*(one.sort_values(["name", "effect"], ignore_index=True) for one in both))
+    else:
+        _assert_alike(found, _analysed(name, _unpacked))
 
 
 def test_two_threads_each_get_what_they_would_get_alone(gpu):

@@ -1,25 +1,27 @@
 """A network's own blocks, made ready for the fast route."""
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import partial
 from typing import Any, Protocol
 
-import torch
 from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 from transformers import AttentionInterface
 
+from interp.engine import products
 from interp.engine.architectures import Layout, twin
 from interp.specs.interventions import Site
 
 _ATTENTION = "recallscope"
 _WIDE = 512
-_ONE_DNN = getattr(torch.ops.mkldnn, "_linear_pointwise", None)  # what torch.compile calls; not in all builds
 
 
 class Pass(Protocol):
     """What the blocks call on while they run."""
+
+    needed: Tensor | None  # the places whose state after the last block is used, unless all may be
 
     def visit(self, point: Site, value: Tensor) -> Tensor: ...
 
@@ -39,9 +41,12 @@ def covers(layout: Layout, config: Any) -> bool:
 
 
 class Blocks:
-    """A twin of the network whose attention and sites call on the pass that runs in this thread."""
+    """A twin of the network whose attention and sites call on the pass that runs in this thread.
 
-    def __init__(self, network: Any, layout: Layout) -> None:
+    The last MLP gets only the tokens that predict, unless one of its modules must see `every_token`.
+    """
+
+    def __init__(self, network: Any, layout: Layout, *, every_token: bool = False) -> None:
         AttentionInterface.register(_ATTENTION, _attend)
         network, self._architecture = twin(network), layout.architecture
         config = network.config.get_text_config()
@@ -57,9 +62,9 @@ class Blocks:
                 network.get_submodule(path).register_forward_hook(partial(_visit_output, site))
             elif site.component == "neuron":
                 network.get_submodule(path).register_forward_pre_hook(partial(_visit_input, site))
-        for module in network.modules() if _ONE_DNN else ():
-            if type(module) is torch.nn.Linear and min(module.weight.shape) >= _WIDE:
-                module.forward = partial(_linear, module)  # type: ignore[method-assign]
+        if not every_token:
+            self.blocks[-1].mlp.forward = partial(_where_needed, self.blocks[-1].mlp.forward)
+        products.use_one_dnn(network, _WIDE)
 
     def embed(
         self, tokens: Int[Tensor, " place"], positions: Int[Tensor, " place"]
@@ -80,12 +85,11 @@ class Blocks:
         return (logits / self._cap).tanh() * self._cap if self._cap else logits
 
 
-def _linear(module: torch.nn.Linear, rows: Tensor) -> Tensor:
-    """On a hundred rows or so, oneDNN is about a quarter faster than the BLAS that torch would call."""
-    if _ONE_DNN and rows.is_cpu and rows.dtype == torch.float32 and rows.numel() and not rows.requires_grad:
-        found: Tensor = _ONE_DNN(rows, module.weight, module.bias, "none", [], "")
-        return found
-    return torch.nn.functional.linear(rows, module.weight, module.bias)
+def _where_needed(mlp: Callable[[Tensor], Tensor], states: Float[Tensor, "1 place width"]) -> Tensor:
+    if (needed := RUNNING.get().needed) is None:
+        return mlp(states)
+    found = mlp(states[:, needed.to(states.device)])
+    return found.new_zeros(states.shape).index_copy(1, needed.to(found.device), found)
 
 
 def _visit_input(site: Site, _module: Any, inputs: tuple[Tensor]) -> Tensor:

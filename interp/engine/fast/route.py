@@ -5,6 +5,7 @@ join it. Only attention has to know which belong together. Nothing is kept on th
 lock.
 """
 
+import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ import numpy as np
 import torch
 from einops import einsum, rearrange, repeat
 from jaxtyping import Bool, Float, Int
+from numpy.typing import NDArray
 from torch import Tensor
 
 from interp.engine.editing import Editor, part_of, point_of
@@ -27,6 +29,7 @@ from interp.engine.rows import NOTHING, OPERANDS, Edit, Outcome, Readings, Row
 from interp.specs.interventions import Site
 
 _CACHED = 2**20  # numbers gathered at a time, so that attention finds them in a CPU's cache
+_LONG_START, _POOL = 96, 12  # tokens that decoding rows have in common; rows that then gather them together
 
 
 class FastBatch:
@@ -148,7 +151,7 @@ class _Pass:
             self._add_edits(span, start)
             size = (len(span.tokens) + 2).bit_length(), (len(span.run.slots) // 32).bit_length()
             alike[size if len(span.tokens) > 1 else (0, size[1])].append((span, start))
-        self.groups = [_SpanGroup(own, self.device) for own in alike.values()]
+        self.groups = [_SpanGroup(own, self.device, pooled=not self.knockouts) for own in alike.values()]
         self.readers: dict[Site, list[int]] = defaultdict(list)
         self.predicting: list[int] = []  # slots
         for index, row in enumerate(batch.rows if reading else ()):
@@ -158,6 +161,7 @@ class _Pass:
         self.differentiated = {point_of(s) for row in batch.rows if reading and row.metric for s in row.reads}
         self.zeros: dict[Site, Tensor] = {}  # added at those points; the gradient at them is the point's
         self.states: Readings = {}
+        self.needed: Tensor | None = None
         self.scores = [(NOTHING, NOTHING)] * len(batch.rows)
 
     def run(self, scored: list[int], tick: Callable[[float], None]) -> Float[Tensor, "row vocabulary"]:
@@ -165,6 +169,10 @@ class _Pass:
         blocks, model = self.batch.blocks, self.batch.model
         read = max((point.layer for point in self.readers), default=0)
         top = model.layers if scored or self.predicting else read
+        last = [self.batch.plan.runs[index].slots[-1] for index in scored]
+        if read < top and not any(_looks_around(edit, top) for row in self.batch.rows for edit in row.edits):
+            needed = self._places(self._tensor(last + self.predicting), top - 1).unique()
+            self.needed = needed if len(needed) < self.counts[top - 1] else None
         stream, rotary = blocks.embed(self.tokens, self.positions)
         stream, done = self.visit(Site("residual", 0), stream[:, : self.counts[0]]), 0
         entered = RUNNING.set(self)
@@ -185,13 +193,13 @@ class _Pass:
         if self.predicting:
             states = stream[0, self.place[self._tensor(self.predicting)]].detach()
             self.scores = token_scores(model, self.batch.rows, states, blocks.unembed)
-        last = self._tensor([self.batch.plan.runs[index].slots[-1] for index in scored])
-        return blocks.unembed(stream[0, self.place[last]])
+        return blocks.unembed(stream[0, self.place[self._tensor(last)]])
 
     def attend(
         self, *parts: Float[Tensor, "place head width"], scaling: float, window: int | None, cap: float | None
     ) -> Float[Tensor, "1 place head width"]:
         """The parts are the query, the key and the value."""
+        home, parts = parts[0].device, tuple(one.to(self.device) for one in parts)  # perhaps of another GPU
         query, key, value = map(self._operand, OPERANDS, parts) if self.batch.opened else parts
         cache, slots = self.batch.cache[self.layer - 1], self.slots[: len(query)]
         cache[slots, 0], cache[slots, 1] = key.detach(), value.detach()
@@ -204,16 +212,18 @@ class _Pass:
             group.attend(attention, heads)
         self._read_patterns(attention)
         side_by_side = rearrange(heads, "place head width -> 1 place (head width)")
-        return self.visit(Site("head", self.layer), side_by_side).view(1, *heads.shape)
+        return self.visit(Site("head", self.layer), side_by_side).view(1, *heads.shape).to(home)
 
     def visit(self, point: Site, value: Float[Tensor, "1 place width"]) -> Float[Tensor, "1 place width"]:
-        value = self.editor.apply(point, value)
+        if point not in self.readers and point not in self.editor.points:
+            return value
+        home, value = value.device, self.editor.apply(point, value.to(self.device))
         if point in self.readers:
             self.states |= self._read(point, value.detach())
         if point in self.differentiated:
             self.zeros[point] = torch.zeros_like(value, requires_grad=True)
             value = value + self.zeros[point]
-        return value
+        return value.to(home)
 
     def gradients(self, scored: Sequence[Row], logits: Float[Tensor, "row vocabulary"]) -> Readings:
         found = metric_gradients(scored, logits, self.zeros) if self.zeros else {}
@@ -283,6 +293,11 @@ class _Pass:
         return torch.from_numpy(np.asarray(numbers, dtype=np.int64)).to(self.device)
 
 
+def _looks_around(edit: Edit, layer: int) -> bool:
+    """Whether it needs the layer's MLP to run on every token."""
+    return edit.site.layer == layer and (bool(edit.function) or edit.site.component == "neuron")
+
+
 @dataclass(frozen=True)
 class _Attention:
     """What one layer's attention works on."""
@@ -342,17 +357,20 @@ def _for_each_head(shared: Float[Tensor, "span key_head key width"], heads: int)
 class _SpanGroup:
     """Spans of about one size, in the order in which they join. Each is padded by repeating its end."""
 
-    def __init__(self, spans: Sequence[tuple[Span, int]], device: torch.device) -> None:
+    def __init__(self, spans: Sequence[tuple[Span, int]], device: torch.device, *, pooled: bool) -> None:
+        """Where `pooled`, a key's index need not be its position."""
         self.joins = [one.run.join for one, _ in spans]
         longest = max(len(one.run.slots) for one, _ in spans)
-        slots = [(own := one.run.slots) + own[-1:] * (longest - len(own)) for one, _ in spans]
+        slots = np.array([(own := one.run.slots) + own[-1:] * (longest - len(own)) for one, _ in spans])
         sizes = np.array([(start, one.first, len(one.tokens)) for one, start in spans])
         steps = np.minimum(np.arange(sizes[:, 2].max()), sizes[:, 2:] - 1)
-        behind = (sizes[:, 1:2] + steps)[:, None, :, None] - np.arange(longest)
         # [span, key], [span, query], and how far each key is behind each query, [span, 1, query, key]
-        self.slots, self.places, self.behind = (
-            torch.from_numpy(part).to(device) for part in (np.array(slots), sizes[:, :1] + steps, behind)
-        )
+        parts = slots, sizes[:, :1] + steps, (sizes[:, 1:2] + steps)[:, None, :, None] - np.arange(longest)
+        is_decoding = steps.shape[1] == 1 and not any(self.joins)
+        if pooled and is_decoding and (slots == slots[0]).all(0).sum() >= _LONG_START:
+            parts = _pooled(*parts)
+            self.joins = self.joins[: len(parts[0])]
+        self.slots, self.places, self.behind = (torch.from_numpy(part).to(device) for part in parts)
 
     def attend(self, attention: _Attention, out: Float[Tensor, "place head width"]) -> None:
         cache, keys = attention.cache, self.slots.shape[1]
@@ -366,3 +384,21 @@ class _SpanGroup:
                 is_new = places.diff(dim=1, prepend=places[:, :1] - 1) > 0
                 mixed = mixed.where(is_new[..., None, None], mixed.detach())
             out[places] = mixed
+
+
+def _pooled(slots: NDArray[Any], places: NDArray[Any], behind: NDArray[Any]) -> tuple[Any, Any, Any]:
+    """Spans of one token become the queries of a few spans, which hold each key only once.
+
+    Gathering a long prompt's keys for every row would take longer than the row's own arithmetic.
+    """
+    size = math.ceil(len(slots) / (count := math.ceil(len(slots) / _POOL)))
+    pools = np.minimum(np.arange(count * size), len(slots) - 1).reshape(count, size)
+    keys = [np.unique(slots[pool]) for pool in pools]
+    longest = max(map(len, keys))
+    together = np.full((count, 1, size, longest), -1)
+    for index, pool in enumerate(pools):
+        for query, span in enumerate(pool):
+            seen = behind[span, 0, 0] >= 0
+            together[index, 0, query, keys[index].searchsorted(slots[span, seen])] = behind[span, 0, 0, seen]
+    padded = np.array([np.pad(own, (0, longest - len(own)), "edge") for own in keys])
+    return padded, places[pools, 0], together

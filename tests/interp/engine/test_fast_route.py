@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import interp
 from interp.engine import batching
-from interp.engine.fast import blocks
+from interp.engine.fast import blocks, route
 from interp.engine.fast.plan import Plan
 from interp.engine.rows import Edit, Row
 from interp.specs.interventions import Site
@@ -78,6 +78,20 @@ def test_any_rows_give_what_whole_passes_give(specimens, name, rows):
             assert_close(state, wanted)
 
 
+@pytest.mark.parametrize("name", tiny.FAMILIES)
+def test_rows_that_gather_their_common_start_together_say_the_same(specimens, monkeypatch, name):
+    monkeypatch.setattr(route, "_LONG_START", 3)
+    monkeypatch.setattr(route, "_POOL", 3)
+    pools, pooled = [], route._pooled
+    monkeypatch.setattr(route, "_pooled", lambda *parts: pools.append(1) or pooled(*parts))
+    rows = [Row((300, 301, 302, *range(20 * n, 21 * n)), decode=2 + n) for n in range(1, 8)]
+    fast, plain = (
+        batching.collect(specimens(one).model, rows, lambda _, outcome: outcome.decoded)
+        for one in (name, f"{name} on hooks")
+    )
+    assert pools and fast == plain and len(set(fast)) > 1
+
+
 @pytest.mark.parametrize("family", ["mistral", "qwen3"])
 def test_the_other_covered_families_agree_too(tmp_path, family):
     folder = tiny.save(tmp_path, *tiny.build(family))
@@ -120,3 +134,13 @@ def test_only_what_an_edit_can_change_is_computed():
     plan = Plan([*rows, Row((1, 2, 9))])
     clean, last_token, noised, restored, other_prompt = [0] * 4, [2], [0] * 3, [1] * 2, [0]
     assert plan.joins == clean + last_token + noised + restored + other_prompt
+
+
+def test_the_last_mlp_runs_only_on_the_tokens_that_are_scored(specimens):
+    model, seen = specimens("gpt2").model, []
+    with model.blocks.blocks[-1].mlp.c_fc.register_forward_pre_hook(
+        lambda _, own: seen.append(own[0].shape[1])
+    ):
+        for reads in [(), (Site("mlp", tiny.LAYERS),)]:
+            batching.collect(model, [Row((300, 301, 302, 303), reads=reads, scored=True)], lambda *_: None)
+    assert seen == [1, 4]

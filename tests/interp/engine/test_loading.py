@@ -294,12 +294,12 @@ def test_an_adapter_whose_base_has_moved_loads_once_that_is_named(folder, tmp_pa
     assert_close(logits(interp.load(tmp_path / "adapter", base=moved)), Plain(moved, adapted).logits(PROMPT))
 
 
-def test_a_model_that_will_not_fit_is_refused_with_the_numbers(llama, monkeypatch):
+def test_a_model_that_will_not_fit_is_refused_with_the_numbers(llama, folder, monkeypatch):
     count = llama.plain.network.num_parameters()
     monkeypatch.setattr(memory, "free_bytes", lambda device=None: 3 * count)
     with pytest.raises(InputError, match=f"its {count:,} parameters take 1 MB in float32.*bfloat16"):
-        interp.load(llama.model.name)
-    assert interp.load(llama.model.name, dtype="bfloat16").dtype == "bfloat16"
+        interp.load(folder)
+    assert interp.load(folder, dtype="bfloat16").dtype == "bfloat16"
 
 
 def test_the_fingerprint_follows_the_contents_and_not_the_path(folder, llama):

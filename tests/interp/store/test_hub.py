@@ -1,5 +1,6 @@
 """Downloads by the hub's own client, from a server on loopback."""
 
+import shutil
 import time
 from types import SimpleNamespace
 
@@ -8,7 +9,6 @@ from huggingface_hub import constants, file_download, hf_api
 
 import interp
 from interp import InputError
-from interp.base import memory
 from interp.store import hub
 from interp.store.checkpoints import find
 from tests.interp import tiny
@@ -99,8 +99,8 @@ def test_a_model_that_cannot_fit_or_is_a_pickle_is_refused_before_its_download(r
     (remote.folder / "model.safetensors.index.json").unlink()
     with pytest.raises(InputError, match="--allow-pickle"):
         find(NAME)
-    with monkeypatch.context() as patched, pytest.raises(InputError, match="does not fit"):
-        patched.setattr(memory, "free_bytes", lambda device=None: 10)
+    with monkeypatch.context() as patched, pytest.raises(InputError, match="has 1 MB free"):
+        patched.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=10))
         find(NAME, allow_pickle=True)
     assert not has_weights(remote)
     assert [file.name for file in find(NAME, allow_pickle=True).weights] == ["pytorch_model.bin"]
