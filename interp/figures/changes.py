@@ -1,5 +1,6 @@
 """The figures of what changed between two models, and over training."""
 
+import math
 from collections.abc import Iterator
 from itertools import cycle
 from typing import Any
@@ -79,7 +80,7 @@ def by_graft(frame: pd.DataFrame, metric: str = "accuracy") -> go.Figure:
     require_choice("metric", metric, GRAFT_METRICS)
     if (own := frame.dropna(subset=metric)).empty:
         raise InputError("These grafts have no loss on text. It needs a harm_text, and the position all.")
-    suffix, flat = f"_{metric}" * (metric != "accuracy"), own["layers"].nunique() == 1
+    suffix, flat = f"_{metric}" * (metric != "accuracy"), _series(own).is_unique
     scale = (_SHARE if metric == "accuracy" else {}) | {"title": GRAFT_METRICS[metric]}
     own = own.assign(series=_series(own), value=own[metric], chance=own.get(f"random{suffix}"))
     own["tip"] = [_tip(row, metric) for row in own.itertuples()]
@@ -100,7 +101,7 @@ def by_graft(frame: pd.DataFrame, metric: str = "accuracy") -> go.Figure:
         )
     if flat:
         names = axis([label(name) for name in own["series"]], downward=True)
-        return figure([*_bars(own, metric), *levels], scale, names, showlegend=True)
+        return figure([*_bars(own, metric), *levels], scale, names, showlegend=True, barmode="overlay")
     ticks = own.drop_duplicates("layer")
     ticks = ticks[:: 1 + len(ticks) // (_MOST_TICKS + 1)]
     x = {"title": "grafted layer", "tickvals": ticks["layer"].tolist(), "ticktext": ticks["layers"].tolist()}
@@ -155,16 +156,19 @@ def _curves(own: pd.DataFrame, metric: str) -> Iterator[go.Scatter]:
 
 def _bars(own: pd.DataFrame, metric: str) -> Iterator[Any]:
     places = list(range(len(own)))
-    yield go.Bar(
-        x=own["value"].tolist(),
-        y=places,
-        orientation="h",
-        marker_color=faded(BLUE, 0.75),
-        error_x=_whiskers(own, metric, GREY),
-        hovertext=own["tip"].tolist(),
-        hoverinfo="text",
-        showlegend=False,
-    )
+    for place, (name, row) in enumerate(own.groupby("series", sort=False)):
+        yield go.Bar(  # a click reports its series and its layer, as on a curve
+            x=row["value"].tolist(),
+            y=[place],
+            meta=name,
+            customdata=row["layer"].tolist(),
+            orientation="h",
+            marker_color=faded(BLUE, 0.75),
+            error_x=_whiskers(row, metric, GREY),
+            hovertext=row["tip"].tolist(),
+            hoverinfo="text",
+            showlegend=False,
+        )
     if own["chance"].notna().any():
         marker = {"color": style.ORANGE, "symbol": "x", "size": 8}
         yield go.Scatter(
@@ -197,11 +201,13 @@ def by_step(frame: pd.DataFrame) -> go.Figure:
         ]
         tips = [f"{name}: <b>{percent(share)}</b>" for share in floor["baseline"]]
         own = pd.concat([floor.assign(row=names, accuracy=floor["baseline"], tip=tips), own])
+    least = own[value].min() if value == "cosine" else 0  # cosines often differ only near 1
     traces, steps, rows = heat_map(
         own,
         ("step", "row", value),
         lambda cell: f"{label(cell.checkpoint)}, step {cell.step:,}<br>{cell.tip}",
-        signed=value == "cosine",
+        signed=least < 0,
+        bottom=min(math.floor(10 * least) / 10, 0.9) if least > 0 else 0,
         numbers="{:z.2f}".format if value == "cosine" else percent,
         scale="centred cosine" if value == "cosine" else "accuracy",
     )

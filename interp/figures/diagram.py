@@ -1,5 +1,6 @@
 """A circuit as a diagram of tokens by layers."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
@@ -35,6 +36,7 @@ def circuit_diagram(frame: pd.DataFrame, top: float | None = None) -> go.Figure:
     places[LOGITS, last] = middles[-1], layers + 0.85
     ends = [*zip(inputs["name"], inputs["token"], strict=True), (LOGITS, last)]
     traces = [
+        *_key(top),
         *_edges(edges, places, top),
         go.Scatter(
             **_at(places, ends),
@@ -42,6 +44,7 @@ def circuit_diagram(frame: pd.DataFrame, top: float | None = None) -> go.Figure:
             marker={"symbol": "square", "size": 10, "color": GREY},
             hovertext=[*map(_hover, inputs.itertuples()), LOGITS],
             hoverinfo="text",
+            showlegend=False,
         ),
         _parts(parts, places, top),
     ]
@@ -49,7 +52,15 @@ def circuit_diagram(frame: pd.DataFrame, top: float | None = None) -> go.Figure:
     x = {"tickvals": middles, "ticktext": names, "range": [borders[0], borders[-1]]}
     y = {"title": "layer", "showgrid": False, "range": [-0.3, layers + 1.1]}
     y |= {"tickvals": [*range(layers + 1), layers + 0.85], "ticktext": [*map(str, range(layers + 1)), LOGITS]}
-    return figure(traces, x, y, showlegend=False, shapes=_grid(layers, borders))
+    legend = {
+        "orientation": "h",
+        "x": 0,
+        "y": 1,
+        "yanchor": "bottom",
+        "itemclick": False,
+        "itemdoubleclick": False,
+    }
+    return figure(traces, x, y, showlegend=True, legend=legend, shapes=_grid(layers, borders))
 
 
 def point_name(name: str, token: str) -> str:
@@ -77,6 +88,27 @@ def _at(places: Places, keys: list[tuple[str, str]]) -> dict[str, list[float]]:
     return {"x": [places[key][0] for key in keys], "y": [places[key][1] for key in keys]}
 
 
+def _size(effect: float, top: float) -> float:
+    return 5 + 11 * math.sqrt(min(abs(effect) / top, 1))
+
+
+def _key(top: float) -> Iterator[go.Scatter]:
+    """Traces without points, for the legend. Plotly draws no marker there larger than 16 pixels."""
+    nowhere = {"x": [None], "y": [None], "hoverinfo": "skip"}
+    marks: list[tuple[str, str, float, str]] = [
+        ("head", "circle", 9, GREY),
+        ("MLP", "diamond", 9, GREY),
+        ("embedding, logits", "square", 9, GREY),
+    ]
+    marks += [(f"{effect:.2g} logits", "circle", _size(effect, top), BLUE) for effect in (top / 10, top)]
+    for name, symbol, size, colour in marks:
+        yield go.Scatter(
+            **nowhere, name=name, mode="markers", marker={"symbol": symbol, "size": size, "color": colour}
+        )
+    for name, colour in (("for the answer", BLUE), ("against it", RED)):
+        yield go.Scatter(**nowhere, name=name, mode="lines+markers", line={"color": colour, "width": 2})
+
+
 def _parts(parts: pd.DataFrame, places: Places, top: float) -> go.Scatter:
     keys = list(zip(parts["name"], parts["token"], strict=True))
     return go.Scatter(
@@ -89,7 +121,7 @@ def _parts(parts: pd.DataFrame, places: Places, top: float) -> go.Scatter:
         textfont={"size": 11},
         cliponaxis=False,
         marker={
-            "size": [5 + 15 * min(abs(effect) / top, 1) ** 0.5 for effect in parts["effect"]],
+            "size": [_size(effect, top) for effect in parts["effect"]],
             "symbol": ["diamond" if kind == "mlp" else "circle" for kind in parts["component"]],
             "color": [BLUE if effect > 0 else RED for effect in parts["effect"]],
             "opacity": 1,
@@ -97,6 +129,7 @@ def _parts(parts: pd.DataFrame, places: Places, top: float) -> go.Scatter:
         },
         hovertext=list(map(_hover, parts.itertuples())),
         hoverinfo="text",
+        showlegend=False,
     )
 
 
@@ -117,6 +150,7 @@ def _edges(edges: pd.DataFrame, places: Places, top: float) -> Iterator[go.Scatt
             line={"shape": "spline", "smoothing": 1.3, "width": 0.6 + 9 * share, "color": colour},
             hovertext=f"{label(edge['name'])}<br><b>{edge['effect']:.2f} logits</b>",
             hoverinfo=["skip", "text", "skip"],
+            showlegend=False,
         )
 
 

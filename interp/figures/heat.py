@@ -27,6 +27,7 @@ def heat_map(
     hover: Callable[[Any], str],
     *,
     top: float = 1.0,
+    bottom: float = 0.0,
     signed: bool = False,
     numbers: Callable[[float], str] | None = None,
     scale: str = "",
@@ -45,7 +46,7 @@ def heat_map(
     traces = [
         go.Heatmap(
             z=values,
-            zmin=-top if signed else 0,
+            zmin=-top if signed else bottom,
             zmax=top,
             meta={"columns": columns, "rows": rows},
             colorscale=_SIGNED if signed else _RISING,
@@ -59,7 +60,7 @@ def heat_map(
         )
     ]
     for strong in (False, True) if numbers and max(len(columns), len(rows)) <= MOST_NUMBERS else ():
-        own = [cell for cell in written if (abs(cell[2]) > 0.7 * top) == strong]
+        own = [cell for cell in written if (abs(cell[2] - bottom) > 0.7 * (top - bottom)) == strong]
         traces.append(
             go.Scatter(
                 x=[cell[0] for cell in own],

@@ -193,7 +193,7 @@ def _curve(
         marker={"size": 7, "symbol": symbol},
         hoverinfo="text",
         hovertext=[
-            f"{name}, layer {k}<br><b>{text(v)}</b> ({text(a)} to {text(b)}), n = {n}"
+            f"{name}, layer {k}<br><b>{text(v)}</b>{f' ({text(a)} to {text(b)})' * pd.notna(a)}, n = {n}"
             for k, v, a, b, n in cells
         ],
     )

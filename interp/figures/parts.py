@@ -79,5 +79,5 @@ def _unit(frame: pd.DataFrame) -> str:
 
 
 def _hover(part: Any) -> str:
-    interval = f" ({part.low:.3f} to {part.high:.3f})" if part.n > 1 else ""
+    interval = f" ({part.low:.3f} to {part.high:.3f})" if pd.notna(part.low) else ""
     return f"{spoken(part.name)}<br><b>{part.effect:.3f}</b>{interval}, n = {part.n:.0f}"

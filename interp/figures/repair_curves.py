@@ -7,7 +7,8 @@ from interp.figures.style import distinct_colours, figure, label
 
 
 def validation_curves(frame: pd.DataFrame, metric: str, *, share: bool = True) -> go.Figure:
-    """From arm, step, metric and value. A `share` is drawn from 0 to 100%."""
+    """From arm, step, metric and value. A `share` is drawn from 0 to 100%. A `kept` step is a star."""
+    frame = frame if "kept" in frame else frame.assign(kept=False)
     colours = distinct_colours(list(frame["arm"].unique()))
     digits = ".0%" if share else ".2f"
     traces = [
@@ -16,6 +17,12 @@ def validation_curves(frame: pd.DataFrame, metric: str, *, share: bool = True) -
             y=own["value"].tolist(),
             name=label(str(arm)),
             mode="lines+markers",
+            marker={
+                "symbol": ["star" if one else "circle" for one in own["kept"]],
+                "size": [13 if one else 6 for one in own["kept"]],
+                "line": {"width": 0},
+                "opacity": 1,
+            },
             line={"color": colours[str(arm)], "width": 2},
             hovertemplate=f"{label(str(arm))}<br>step %{{x}}: %{{y:{digits}}}<extra></extra>",
         )

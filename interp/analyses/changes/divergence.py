@@ -14,7 +14,8 @@ from interp.base.errors import InputError
 from interp.base.progress import part
 from interp.engine.batching import collect
 from interp.engine.models import Model
-from interp.engine.rows import Edit, Row
+from interp.engine.rows import Row
+from interp.measure.lens import lens_row
 
 _CHUNK = 2**23  # logits at a time
 
@@ -88,7 +89,5 @@ def _last_states(model: Model, tokens: tuple[int, ...]) -> Float[Tensor, "positi
 
 
 def _log_probs(model: Model, token: int, states: Tensor) -> Float[Tensor, "position vocabulary"]:
-    """Each state replaces one token's last, and so takes the model's own way to the logits."""
-    (site,) = model.sites("residual", [model.layers])
-    rows = [Row((token,), (Edit(site, (0,), "replace", state),)) for state in states]
+    rows = [lens_row(model, token, state) for state in states]
     return torch.stack(collect(model, rows, lambda _, outcome: outcome.logits)).double().log_softmax(1)

@@ -29,11 +29,11 @@ from interp.engine.binding import Edits, bind
 from interp.engine.models import Model
 from interp.engine.rows import Outcome, Row
 from interp.measure.controls import random_like
+from interp.measure.likelihood import lacks_words
 from interp.measure.questions import Question, ask, collect_replies
 from interp.specs.interventions import Intervention
 
 _NONE = Graft((0,), "", "all", frozenset())
-_MOST_UNKNOWN = 0.05  # of a text's tokens
 _SCORING_TEXT = 0.15  # its share of the progress bar
 
 
@@ -112,6 +112,7 @@ def graft(
     frame = pd.DataFrame(rows)
     stamp_both(frame, model, base, _notes(grafts, changed), interventions)
     frame.attrs |= {"host": host.name, "donor": donor.name, "form_roles": {"form": form.name}}
+    frame.attrs["vocabulary"] = host.backend.shape.vocabulary
     frame.attrs["backend"] = frame.attrs["backend"] if host.blocks else "torch"
     if each:
         return frame.drop(columns=frame.filter(like="text_loss").columns)
@@ -207,9 +208,11 @@ def _random(host: Model, donor: Model, used: Iterable[Unit], seed: int) -> dict[
 def _text_rows(model: Model, base: Model, text: str | None) -> list[Row]:
     """None of the default text for a model whose tokenizer lacks its words."""
     given = texts.ordinary() if text is None else [text] * bool(text.strip())
-    spelled, unknown = [model.prompt(one).tokens for one in given], model.tokenizer.pretrained.unk_token_id
-    if text is None and unknown not in model.end_tokens:
-        spelled = [own for own in spelled if own.count(unknown) <= _MOST_UNKNOWN * len(own)]
+    spelled = [model.prompt(one).tokens for one in given]
+    if text is None:
+        spelled = [own for own in spelled if not lacks_words(model, own)]
+    elif any(len(own) < 2 for own in spelled):
+        raise InputError("The text for the harm has nothing to predict. Give one of two tokens or more.")
     return [
         Row(tokens[start:end], scored_from=first - start)
         for tokens in spelled

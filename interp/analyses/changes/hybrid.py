@@ -52,7 +52,7 @@ def hybrid(host: Model, donor: Mapping[Unit, nn.Module], fixed: Collection[Unit]
         for unit in (one for one in donor if one.per_token):
             own, other = network.get_submodule(unit.path), twin(donor[unit])
             network.set_submodule(unit.path, _Switch(own, other, _reader(marks, unit)))
-        model.blocks = Blocks(network, model.backend.layout) if host.blocks else None
+        model.blocks = Blocks(network, model.backend.layout, every_token=True) if host.blocks else None
     for layer, block in enumerate(model.blocks.blocks if model.blocks else (), 1):
         block.register_forward_pre_hook(partial(_mark_in_fast_pass, marks, layer))
     return model

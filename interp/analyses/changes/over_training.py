@@ -16,7 +16,7 @@ from interp.base.progress import part
 from interp.data.facts import Fact, as_facts
 from interp.data.forms import Form, as_form, usual_form
 from interp.data.scoring import Match
-from interp.engine.loading import base_of, load
+from interp.engine.loading import base_of, holding_of, load
 from interp.engine.models import BackendName, Model
 from interp.measure.provenance import stamp
 from interp.specs.interventions import Intervention
@@ -111,8 +111,7 @@ def _loaded(step: Step, like: Model) -> Model:
     return load(
         step.name,
         base=own.base,
-        device=like.device,
-        dtype=like.dtype,
         backend=cast(BackendName, like.backend.name),
         allow_pickle=own.allow_pickle,
+        **holding_of(like).arguments(),
     )

@@ -13,6 +13,7 @@ from interp.analyses.changes.pairing import mismatch, require_same_shape
 from interp.base.errors import InputError, gist
 from interp.engine.architectures import Layout
 from interp.engine.models import Model
+from interp.engine.quantization import unpacked
 from interp.specs.interventions import Site
 
 ENDS = "embedding", "unembedding"
@@ -39,11 +40,11 @@ class Unit:
 
     def plain(self, model: Model) -> nn.Module:
         """With any adapter merged in, on a copy. A small change would round away in half precision."""
-        module = self.module(model)
+        exact = torch.promote_types(model.backend.dtype, torch.float32)
+        module = unpacked(self.module(model), exact)
         if not (self.whole and any(map(_is_adapter, module.modules()))):
             return module
         try:
-            exact = torch.promote_types(model.backend.dtype, torch.float32)
             merged: nn.Module = _merged(copy.deepcopy(module).to(exact))
         except Exception as error:  # each method refuses in its own way
             raise InputError(
@@ -59,7 +60,7 @@ class Unit:
         for name, weight in own.items():
             after, before = weight.detach(), other[name].detach()
             if not all(one.is_floating_point() and not one.is_meta for one in (after, before)):
-                raise InputError("Quantized or offloaded weights cannot be compared. Load both models whole.")
+                raise InputError("Weights that are quantised in this way cannot be compared.")
             if self.part in ENDS and after.shape[1:] == before.shape[1:]:
                 after, before = after[: len(before)], before[: len(after)]
             if after.shape != before.shape:
@@ -71,6 +72,11 @@ class Unit:
 def units(model: Model, base: Model) -> list[Unit]:
     """Each weight is in one of them. A tied matrix is in both ends."""
     require_same_shape(model, base)
+    if split := next((one for one in (model, base) if one.is_split), None):
+        raise InputError(
+            f"{split.name} is split ({' + '.join(split.places)}), and comparing or grafting weights needs "
+            "them in one device's memory. Quantise it instead (--quantize nf4)."
+        )
     own, other = (list(_units(one._network, one.backend.layout)) for one in (model, base))
     if lone := {one.path for one in own} ^ {one.path for one in other}:
         raise mismatch(model, base, f"only one of them has {min(lone)}")

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 
-from interp.base.workspace import shipped
 from interp.engine.models import Model
+from interp.measure.likelihood import ordinary_text
 
 
 def ordinary() -> list[str]:
-    """Five paragraphs on everyday things."""
-    return (shipped("assets") / "held-out.txt").read_text(encoding="utf-8").strip().split("\n\n")
+    return ordinary_text().strip().split("\n\n")
 
 
 def windows(count: int, *models: Model) -> Iterator[tuple[int, int, int]]:

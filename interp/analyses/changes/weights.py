@@ -13,6 +13,7 @@ from interp.base.errors import InputError
 from interp.base.progress import report
 from interp.engine import devices
 from interp.engine.models import Model
+from interp.engine.quantization import rounded_apart
 
 _MOST_OF_IT = 0.9
 
@@ -33,6 +34,11 @@ def weight_changes(model: Model, base: Model | None = None) -> pd.DataFrame:
     with devices.computing(model.backend.device), devices.computing(base.backend.device):
         for done, unit in enumerate(found := units(model, base)):
             report(done, len(found))
+            if rounded_apart(unit.module(model), unit.module(base)):
+                raise InputError(
+                    "Quantising moves the weights further than most fine-tunes do, so only an adapter "
+                    "can be compared with its quantised base. Load both models without quantisation."
+                )
             for name, after, before in unit.weights(model, base):
                 label = f"{unit.name}.{name}".strip(".").removesuffix(".weight")
                 place = {"layer": unit.layer, "part": unit.part, "weight": label}

@@ -1,5 +1,6 @@
 """The circuit of a recall: the few parts that carry it, and how much of it they carry alone."""
 
+import math
 import random
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -11,7 +12,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from interp.analyses.circuits import runs
+from interp.analyses.circuits import intervals, runs
 from interp.analyses.circuits.edges import Node, edge_effects
 from interp.analyses.circuits.effects import by_part, describe, mean_gap, parts_at, writers
 from interp.analyses.circuits.recalls import Request, by_chunks, wholly_linked
@@ -36,7 +37,6 @@ _ENOUGH = 0.8  # faithfulness on the half that the circuit is chosen on
 _STEPS = 5  # of integrated gradients
 _DRAWS = 5  # random circuits
 _EDGES, _WEAKEST = 2, 0.02  # for each part at most, and as a share of the gap
-_RESAMPLES = 1000
 _RUNS = ("model", "empty", "circuit")
 
 
@@ -48,6 +48,7 @@ def circuit(
     pairs: Pair | Sequence[Pair] | None = None,
     size: int | None = None,
     only_known: bool = False,
+    known_in: str | Form | None = None,
     most: int | None = None,
     interventions: Sequence[Intervention] = (),
     match: Match = "auto",
@@ -58,6 +59,7 @@ def circuit(
     A part is a head or an MLP at one `token`: a role for facts, and a place from the end for pairs. Facts are
     made into pairs as by `fact_pairs`. The circuit is the `size` parts with the largest attribution, by
     integrated gradients. By default it is the smallest, up to 64, that is 80% faithful on the first half.
+    `known_in` keeps the facts that another form gets right, so that two circuits can rest on the same ones.
 
     To score it, every other head and MLP gets its state from the corrupt run. `faithfulness` is the share
     that remains of the logit difference, from 0 with all parts replaced to 1 with none. `random` is the mean
@@ -69,7 +71,7 @@ def circuit(
     """
     if size is not None and size < 1:
         raise InputError(f"A circuit of {size} parts is empty. Ask for 1 or more.")
-    request = Request(model, facts, form, pairs, only_known, most, interventions, match, seed)
+    request = Request(model, facts, form, pairs, only_known, most, interventions, match, seed, known_in)
     chosen_on, held_out = ([wholly_linked(case) for case in half] for half in request.halves())
     columns = Columns(model, chosen_on + held_out, by_role=pairs is None)
     with part(0, 0.25):
@@ -84,7 +86,7 @@ def circuit(
         drawn = [_random_like(kept, ranked, random.Random(f"{seed} {draw}")) for draw in range(_DRAWS)]
         differences, said = _outcomes(model, held_out, columns, [kept, *drawn])
     mean_gap((differences[:, 0] - differences[:, 1]).tolist(), request.notes)
-    scores = _scores(differences, seed) | _top_tokens(model, held_out, said)
+    scores = _scores(differences) | _top_tokens(model, held_out, said)
     with part(0.6, 1):
         edges = edge_effects(model, chosen_on, columns, inputs + kept, _STEPS)
     strongest = sorted(edges, key=lambda edge: -abs(edges[edge]))[: _EDGES * len(kept)]
@@ -194,23 +196,20 @@ def _only(live: Tensor, corrupt: Tensor, state: Tensor) -> Tensor:
     return state.where(live.to(state.device), corrupt.to(state))
 
 
-def _faithfulness(differences: Tensor) -> Tensor:
-    """From [..., case, run] to [..., circuit]."""
-    means = differences.mean(-2)
-    whole, empty = means[..., :1], means[..., 1:2]
-    return (means[..., 2:] - empty) / (whole - empty)
+def _faithfulness(differences: Float[Tensor, "case run"]) -> Float[Tensor, " circuit"]:
+    means = differences.mean(0)
+    return (means[2:] - means[1]) / (means[0] - means[1])
 
 
-def _scores(differences: Float[Tensor, "case run"], seed: int) -> dict[str, Any]:
-    """The first circuit is the one that was found. Its interval is a bootstrap's over the cases."""
-    drawn = random.Random(seed).choices(range(len(differences)), k=_RESAMPLES * len(differences))
-    again = _faithfulness(differences[drawn, :3].view(_RESAMPLES, -1, 3))
-    shares = _faithfulness(differences)
+def _scores(differences: Float[Tensor, "case run"]) -> dict[str, Any]:
+    """The first circuit is the one that was found."""
+    whole, empty, found = differences[:, :3].T.numpy()
+    faithfulness, low, high = intervals.ratio(found - empty, whole - empty)
     return {
-        "faithfulness": shares[0].item(),
-        "low": again.nanquantile(0.025).item(),
-        "high": again.nanquantile(0.975).item(),
-        "random": shares[1:].mean().item(),
+        "faithfulness": faithfulness,
+        "low": None if math.isnan(low) else low,
+        "high": None if math.isnan(high) else high,
+        "random": _faithfulness(differences)[1:].mean().item(),
         "logit_difference": dict(zip(_RUNS, differences.mean(0).tolist(), strict=False)),
     }
 

@@ -8,8 +8,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.analyses.circuits import intervals
 from interp.base.errors import InputError
-from interp.data.scoring import Z_95
 from interp.engine.models import Model
 from interp.measure.pair_cases import NO_GAP, SMALL_GAP
 from interp.specs.interventions import Site
@@ -98,7 +98,8 @@ class Tally:
         self, key: Site | str, sums: Tensor, chosen: Tensor | None, unit: float
     ) -> Iterator[dict[str, object]]:
         means, squares = sums / self.n
-        halves = Z_95 * ((squares - means**2).clamp(min=0) / (self.n - 1 or torch.nan)).sqrt() / abs(unit)
+        errors = ((squares - means**2).clamp(min=0) / max(self.n - 1, 1)).sqrt()
+        halves = intervals.reach(self.n) * errors / abs(unit)
         for index in range(len(means)) if chosen is None else chosen.tolist():
             if isinstance(key, str):
                 about: dict[str, object] = {"component": key, "name": key, "layer": None}

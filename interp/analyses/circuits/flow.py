@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from interp.analyses.circuits import intervals
 from interp.analyses.circuits.recalls import Request, by_chunks, subject_of
 from interp.analyses.circuits.token_roles import ROLES, role_of
 from interp.base.errors import InputError
@@ -13,14 +14,19 @@ from interp.base.progress import part
 from interp.data.facts import Fact
 from interp.data.forms import Form
 from interp.data.pairs import Pair
-from interp.data.scoring import Z_95, Match
+from interp.data.scoring import Match
 from interp.engine.batching import collect
 from interp.engine.models import Model
-from interp.engine.rows import Edit, Outcome, Row
+from interp.engine.rows import Edit, Outcome
+from interp.measure.lens import lens_row
 from interp.measure.pair_cases import Case
 from interp.specs.interventions import Intervention
 
 _SOURCES = ("subject", "relation", "last token")
+_FIRST_TOKEN = (
+    "There is no start token, so the subject or the relation includes the first token. Many heads rest their "
+    "attention there, and hiding it can do harm whatever it says."
+)
 _WINDOW_SHARE = 10  # layers of the model for each one on either side: 9 of 48, and 5 of 28, as theirs
 
 
@@ -71,16 +77,17 @@ def knockout(
     each["baseline"] = each["case"].map(each[each["name"] == ""].set_index("case")["probability"])
     by_layer = (each[each["name"] == name].groupby("layer") for name in _SOURCES)
     frame = pd.DataFrame([_change(own) for groups in by_layer for _, own in groups])
+    if any(case.prompts["clean"].tokens[0] not in special for case in cases):
+        start = model.tokenizer.pretrained.bos_token or model.tokenizer.pretrained.eos_token
+        request.notes.append(_FIRST_TOKEN + f" To keep it, begin the prompts with {start}." * bool(start))
     return request.stamped(frame, window=window)
 
 
 def _change(each: pd.DataFrame) -> dict[str, Any]:
-    """The interval is that of a ratio of two means, to first order."""
     after, before = each["probability"], each["baseline"]
-    ratio = after.mean() / before.mean()
-    half = Z_95 * (after - ratio * before).sem() / before.mean()
+    effect, low, high = intervals.ratio(after - before, before)
     about = {"component": "edge", "name": each["name"].iloc[0], "layer": each["layer"].iloc[0]}
-    change = {"effect": ratio - 1, "low": ratio - 1 - half, "high": ratio - 1 + half, "n": len(each)}
+    change = {"effect": effect, "low": low, "high": high, "n": len(each)}
     return about | change | {"probability": after.mean(), "baseline": before.mean()}
 
 
@@ -117,8 +124,7 @@ def answer_rank(
             for layer, own in enumerate(states):
                 for position, state in enumerate(own, row.read_from):
                     cells.append((case, layer, role_of(case, position)))
-                    # In place of the last layer's, a state takes the model's own way to the logits.
-                    lenses.append(Row(row.tokens[:1], (Edit(sites[-1], (0,), "replace", state),)))
+                    lenses.append(lens_row(model, row.tokens[0], state))
 
         def rank(index: int, outcome: Outcome) -> tuple[Any, ...]:
             (case, layer, role), logits = cells[index], outcome.logits

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, get_args
 
 import pandas as pd
 
+from interp.analyses.circuits import intervals
 from interp.analyses.circuits.pairing import Asked, asked, partners_of
 from interp.base.errors import InputError, listing, require_choice, require_seed
 from interp.base.progress import part
@@ -40,6 +41,7 @@ class Request:
     interventions: Sequence[Intervention]
     match: Match
     seed: int
+    known_in: str | Form | None = None
     notes: list[str] = field(default_factory=list)
     attrs: dict[str, Any] = field(default_factory=dict)
 
@@ -48,7 +50,7 @@ class Request:
         require_seed(self.seed)
         if (self.facts is None) == (self.pairs is None):
             raise InputError("Give either facts or pairs.")
-        if self.pairs is not None and (self.form or self.only_known):
+        if self.pairs is not None and (self.form or self.only_known or self.known_in):
             raise InputError("Pairs bring their own prompts. A form, and keeping known facts, go with facts.")
         if self.most is not None and self.most < 1:
             raise InputError(f"A sample of {self.most} is empty. Ask for 1 or more.")
@@ -89,6 +91,9 @@ class Request:
         return [one.against(other) for one, other in self._with_partners(self._sample(pool, self.most), pool)]
 
     def stamped(self, frame: pd.DataFrame, **attrs: Any) -> pd.DataFrame:
+        if {"effect", "n"} <= set(frame) and (n := frame["n"].max()) < intervals.FEWEST:
+            kind = "facts" if self.pairs is None else "pairs"
+            self.notes.append(f"An interval needs {intervals.FEWEST} {kind}, and this is measured on {n}.")
         stamp(frame, self.model, self.interventions, self.notes).attrs |= self.attrs | attrs
         return frame
 
@@ -96,16 +101,18 @@ class Request:
         facts = as_facts(self.facts or ())
         form = as_form(self.form or usual_form(facts), facts)
         self.attrs["form_roles"] = {"form": form.name}
-        if not self.only_known:
+        if not (self.only_known or self.known_in):
             return facts, form
-        hits = answered(self.model, facts, form, self.match, self.interventions)
+        judged = as_form(self.known_in or form, facts)
+        self.attrs["form_roles"] |= {"known_in": judged.name} if self.known_in else {}
+        hits = answered(self.model, facts, judged, self.match, self.interventions)
         if not any(hits):
             raise InputError(
-                f"{self.model.name} gets none of these facts right in the form {form.name!r}. Choose another "
-                "form, or keep every fact."
+                f"{self.model.name} gets none of these facts right in the form {judged.name!r}. Choose "
+                "another form, or keep every fact."
             )
         self.notes.append(
-            f"The form {form.name} gets {sum(hits):,} of {len(facts):,} facts. The rest are left out."
+            f"The form {judged.name} gets {sum(hits):,} of {len(facts):,} facts. The rest are left out."
         )
         return Facts(fact for fact, hit in zip(facts, hits, strict=True) if hit), form
 

@@ -31,14 +31,20 @@ class Run:
         return part_of(site, self.states[point_of(site)], model.heads)
 
 
+@dataclass(frozen=True)
+class _Reading:
+    case: Case
+    row: Row
+    places: Sequence[int]
+
+
 def sources(model: Model, cases: Sequence[Case], sites: Sequence[Site]) -> list[Run]:
-    places = [[case.links[position] for position in case.positions] for case in cases]
-    return _read(model, cases, [case.row(case.source) for case in cases], sites, places)
+    return [run for (run,) in _read(model, [[_source(case)] for case in cases], sites)]
 
 
 def targets(model: Model, cases: Sequence[Case], sites: Sequence[Site]) -> list[Run]:
-    rows = [case.row(case.target) for case in cases]
-    return _read(model, cases, rows, sites, [case.positions for case in cases])
+    readings = [[_Reading(case, case.row(case.target), case.positions)] for case in cases]
+    return [run for (run,) in _read(model, readings, sites)]
 
 
 def with_slopes(
@@ -48,19 +54,8 @@ def with_slopes(
 
     With more, they are the mean over as many runs, whose embeddings lie evenly between the two runs'.
     """
-
-    def sloped(patches: Sequence[Sequence[Edit]]) -> list[Run]:
-        rows = [
-            replace(case.row(case.target, *own), metric=case.difference)
-            for case, own in zip(cases, patches, strict=True)
-        ]
-        return _read(model, cases, rows, sites, [case.positions for case in cases])
-
     if steps == 1:
-        with part(0, 1 / 3):
-            ends = sources(model, cases, sites)
-        with part(1 / 3, 1):
-            return list(zip(ends, sloped([()] * len(cases)), strict=True))
+        return _in_one_step(model, cases, sites)
     runs = []
     for number, read in enumerate((sources, targets)):
         with part(number / 2 / (steps + 1), (number + 1) / 2 / (steps + 1)):
@@ -70,9 +65,12 @@ def with_slopes(
         between = (
             torch.lerp(b.states[EMBEDDING], a.states[EMBEDDING], (step + 0.5) / steps) for a, b in pairs
         )
+        sloped = [
+            [_sloped(case, put(case, EMBEDDING, own))] for case, own in zip(cases, between, strict=True)
+        ]
         with part((step + 1) / (steps + 1), (step + 2) / (steps + 1)):
-            found = sloped([[put(case, EMBEDDING, own)] for case, own in zip(cases, between, strict=True)])
-        for (_, target), run in zip(pairs, found, strict=True):
+            found = _read(model, sloped, sites)
+        for (_, target), (run,) in zip(pairs, found, strict=True):
             for site, slope in run.slopes.items():
                 target.slopes[site] = slope / steps + target.slopes.get(site, 0)
     return pairs
@@ -99,22 +97,48 @@ def differences(
     return torch.tensor(found, dtype=torch.float64).view(len(cases), each)
 
 
-def _read(
-    model: Model,
-    cases: Sequence[Case],
-    rows: Sequence[Row],
-    sites: Sequence[Site],
-    places: Sequence[Sequence[int]],
-) -> list[Run]:
-    points = tuple(dict.fromkeys(map(point_of, sites)))
-    reading = [replace(row, reads=points, read_from=min(own)) for row, own in zip(rows, places, strict=True)]
+def _in_one_step(model: Model, cases: Sequence[Case], sites: Sequence[Site]) -> list[tuple[Run, Run]]:
+    """Among facts, most source runs are another case's target run, and are read from that."""
+    groups = [[_sloped(case)] for case in cases]
+    plain = {own.row.tokens: index for index, (own,) in enumerate(groups) if not own.row.edits}
+    places = []  # of each source run: its group, and its place in that
+    for source in map(_source, cases):
+        index = len(groups) if source.row.edits else plain.setdefault(source.row.tokens, len(groups))
+        if index == len(groups):
+            groups.append([])
+        places.append((index, len(groups[index])))
+        groups[index].append(source)
+    with part(0, 3 / 4):  # apart, or the others would go through the backward pass too
+        found = _read(model, groups[: len(cases)], sites)
+    with part(3 / 4, 1):
+        found += _read(model, groups[len(cases) :], sites)
+    return [(found[group][place], found[index][0]) for index, (group, place) in enumerate(places)]
 
-    def keep(index: int, outcome: Outcome) -> Run:
-        own = torch.tensor(places[index]) - reading[index].read_from
+
+def _source(case: Case) -> _Reading:
+    return _Reading(case, case.row(case.source), [case.links[position] for position in case.positions])
+
+
+def _sloped(case: Case, *patch: Edit) -> _Reading:
+    return _Reading(case, replace(case.row(case.target, *patch), metric=case.difference), case.positions)
+
+
+def _read(model: Model, groups: Sequence[Sequence[_Reading]], sites: Sequence[Site]) -> list[list[Run]]:
+    """A group is read from the row of its first."""
+    points = tuple(dict.fromkeys(map(point_of, sites)))
+    rows = [
+        replace(group[0].row, reads=points, read_from=min(min(one.places) for one in group))
+        for group in groups
+    ]
+
+    def run(reading: _Reading, start: int, outcome: Outcome) -> Run:
+        own = torch.tensor(reading.places) - start
         states, slopes = (
             {point: one[own] for point, one in zip(points, found, strict=False)}
-            for found in (outcome.states, outcome.gradients)
+            for found in (outcome.states, outcome.gradients if reading.row.metric else ())
         )
-        return Run(cases[index].difference(outcome.logits).item(), states, slopes)
+        return Run(reading.case.difference(outcome.logits).item(), states, slopes)
 
-    return collect(model, reading, keep)
+    return collect(
+        model, rows, lambda i, outcome: [run(one, rows[i].read_from, outcome) for one in groups[i]]
+    )

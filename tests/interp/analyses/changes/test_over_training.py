@@ -4,6 +4,7 @@ import json
 from types import SimpleNamespace
 
 import huggingface_hub
+import pandas as pd
 import pytest
 
 import interp
@@ -51,6 +52,13 @@ def test_each_step_has_the_rows_of_the_analysis_itself(output, measure):
     alone = getattr(interp, measure)(interp.load(output / "checkpoint-5"), FACTS, "list", *given, **options)
     assert frame[frame["step"] == 5][alone.columns].equals(alone)
     assert interp.figures.by_step(frame).data[0].meta["columns"] == [5, 100]
+
+
+@pytest.mark.parametrize(("cosines", "ends"), [([0.67, 0.93], (0.6, 1)), ([-0.1, 0.9], (-1, 1))])
+def test_the_colours_span_the_cosines_that_occur(cosines, ends):
+    frame = pd.DataFrame({"step": [0, 1], "checkpoint": "c", "layer": 1, "cosine": cosines, "n": 9})
+    drawn = interp.figures.by_step(frame).data[0]
+    assert (drawn.zmin, drawn.zmax) == ends
 
 
 def test_a_runs_arm_has_the_stages_that_it_shares_and_not_those_of_other_arms(workspace):

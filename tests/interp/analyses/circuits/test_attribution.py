@@ -6,6 +6,8 @@ import pytest
 import torch
 
 import interp
+from interp.analyses.circuits import runs
+from interp.engine.batching import collect
 from tests.interp.analyses.circuits.by_hand import PAIRS, difference, effect_of, gap, mean
 from tests.interp.reference import assert_close, put
 
@@ -30,6 +32,17 @@ def test_the_estimate_is_the_change_times_the_gradient(routed):
     neurons = mean(terms(plain, pair, (last["layer"], "neuron")).sum(0) for pair in PAIRS)
     assert last["name"] == f"neuron {last['layer']}:{neurons.abs().argmax()}"
     assert_close([last["effect"]], [neurons[neurons.abs().argmax()]])
+
+
+def test_a_run_that_two_pairs_share_is_made_once_and_read_for_each(routed, monkeypatch):
+    model, first, counts = routed.model, PAIRS[0], []
+    earlier = first.corrupt.replace("When", "The")  # so the shared run is read from an earlier token
+    pairs = [first, interp.Pair(first.corrupt, earlier, first.foil, first.answer)]
+    estimate = partial(interp.attribution_patch, model, neurons=0, verify=0)
+    alone = mean(estimate(pairs=pair)["effect"] for pair in pairs)
+    monkeypatch.setattr(runs, "collect", lambda *given: counts.append(len(given[1])) or collect(*given))
+    assert_close(estimate(pairs=pairs)["effect"], alone)
+    assert sum(counts) == 3
 
 
 def test_integrated_gradients_average_over_embeddings_between_the_prompts(llama):

@@ -45,8 +45,6 @@ def test_heads_and_neurons_write_what_their_weights_say(routed):
     for layer, head in ((1, 0), (3, 3)):
         expected = by_weights(plain, layer, "head", slice(head * width, (head + 1) * width))
         assert_close([effect_of(found, f"{layer - 1}.{head}")], [mean(expected)])
-    half = 1.96 * torch.stack(expected).std() / 2**0.5
-    assert_close([effect_of(found, "2.3", "high")], [mean(expected) + half])
     for row in found[found["component"] == "neuron"].itertuples():
         neuron = int(row.name.partition(":")[2])
         assert_close([row.effect], [mean(by_weights(plain, row.layer, "neuron", slice(neuron, neuron + 1)))])

@@ -17,7 +17,7 @@ def test_attention_that_is_not_split_gets_a_column_and_leaves_its_heads_empty(gp
 
 def test_each_edge_of_a_diagram_runs_upwards_from_its_senders_point(gpt2):
     frame = interp.circuit(gpt2.model, pairs=[PAIRS[0]] * 2, size=8)
-    *lines, _, parts = interp.figures.circuit_diagram(frame).data
+    *lines, _, parts = (one for one in interp.figures.circuit_diagram(frame).data if not one.name)
     points = dict(zip(parts.customdata, zip(parts.x, parts.y, strict=True), strict=True))
     edges = frame.query("component == 'edge'")
     assert len(set(points.values())) == 8 and set(edges["sender"]) - {"embedding"}
@@ -25,3 +25,16 @@ def test_each_edge_of_a_diagram_runs_upwards_from_its_senders_point(gpt2):
         assert line.y[0] < line.y[-1]
         if edge.sender != "embedding":
             assert (line.x[0], line.y[0]) == pytest.approx(points[f"{edge.sender} at {edge.sender_token}"])
+
+
+def test_a_diagrams_key_has_the_marks_that_its_parts_have(gpt2):
+    frame = interp.circuit(gpt2.model, pairs=[PAIRS[0]] * 2, size=1000)
+    rows, figure = frame.query("component in ('head', 'mlp')"), interp.figures.circuit_diagram(frame)
+    key, marks = {one.name: one for one in figure.data if one.name}, figure.data[-1].marker
+    assert figure.layout.showlegend
+    assert list(marks.symbol) == [
+        key["MLP" if "MLP" in name else "head"].marker.symbol for name in rows["name"]
+    ]
+    sides = ["for the answer" if effect > 0 else "against it" for effect in rows["effect"]]
+    assert list(marks.color) == [key[side].line.color for side in sides] and len(set(marks.color)) == 2
+    assert key[f"{rows['effect'].abs().max():.2g} logits"].marker.size == max(marks.size)

@@ -44,6 +44,13 @@ def test_one_fact_is_enough_and_a_pairs_subject_is_where_its_prompts_differ(gpt2
     assert_close(alone["effect"], paired["effect"])
 
 
+def test_knockout_warns_when_it_hides_the_first_token_and_its_advice_ends_that(gpt2, llama):
+    (note,) = interp.knockout(gpt2.model, gpt2.facts[:5]).attrs["notes"]
+    form = f"{note.rpartition(' ')[2].removesuffix('.')}The capital of {{subject}} is"
+    assert "first token" in note and not interp.knockout(gpt2.model, gpt2.facts[:5], form).attrs["notes"]
+    assert not interp.knockout(llama.model, llama.facts[:5]).attrs["notes"]
+
+
 def test_the_rank_is_the_median_under_the_logit_lens(llama):
     model, plain, facts = llama
     found = interp.answer_rank(model, facts).set_index(["role", "layer"])

@@ -57,6 +57,7 @@ def test_a_result_does_not_depend_on_how_many_facts_are_held_at_once(gpt2, monke
         ("either facts or pairs", lambda m, f: interp.knockout(m)),
         ("either facts or pairs", lambda m, f: interp.knockout(m, f, pairs=PAIRS)),
         ("go with facts", lambda m, f: interp.knockout(m, form="list", pairs=PAIRS)),
+        ("go with facts", lambda m, f: interp.circuit(m, known_in="list", pairs=PAIRS)),
         ("Ask for 1 or more", lambda m, f: interp.knockout(m, f, window=0)),
         ("Ask for 1 or more", lambda m, f: interp.answer_rank(m, f, most=0)),
         ("Ask for 1 or more", lambda m, f: interp.circuit(m, f, size=0)),
