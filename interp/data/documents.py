@@ -213,8 +213,6 @@ class _Reader:
 
     def _records(self, name: str, data: bytes) -> Iterator[Document]:
         try:
-            if b"exam_format" in data.partition(b"\n")[0]:
-                raise InputError("It is an exam, and not a document. Give it as --exam.")
             examples, notes = read_examples(data, name, self.encoding)
         except InputError as error:
             if self.alone:

@@ -71,7 +71,8 @@ def gives_answer(reply: str, answers: str | Iterable[str], question: str = "") -
 
     Letter case, accents, articles, plurals, a title before a name and the spelling of numbers, units and
     dates do not matter, nor does the order of a list. Words that the `question` has may be left out. A reply
-    that denies the answer, offers it as one of several, or has it only in an echo of the question is wrong.
+    that denies the answer, offers it as one of several, gives another one first in the same words, or has it
+    only in an echo of the question is wrong.
     """
     said, asked = _words(_LIST_NUMBER.sub(" ", reply)), _words(question)
     for answer in [answers] if isinstance(answers, str) else answers:
@@ -154,8 +155,19 @@ def _is_asserted(said: Sequence[_Word], start: int, end: int, asked: Sequence[_W
             return False
     if before and before.capital and before.text in _QUALIFIERS and said[start].capital:
         return False  # New York is not York
+    if _follows_another(said, start):
+        return False
     echoes = [said[start - 1 : end]] * bool(before) + [said[start : end + 1]] * (not said[end - 1].closes)
     return not any(True for echo in echoes for _ in _places(asked, echo))
+
+
+def _follows_another(said: Sequence[_Word], start: int) -> bool:
+    """As in "It has 24 beds. It has 30 beds", from a model that recites one document after another."""
+    lead = said[max(start - 2, 0) : start]
+    if len(lead) < 2 or any(word.closes for word in lead):
+        return False
+    rivals = (said[place + 2] for place in _places(said[: start - 1], lead))
+    return any(_is_like(rival, said[start]) and rival.text != said[start].text for rival in rivals)
 
 
 def _is_like(one: _Word, other: _Word) -> bool:

@@ -1,7 +1,8 @@
 """Why does a form miss facts that another form gets: are they not retrieved, or not stored on the subject?"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from interp.specs.interventions import Site
 from interp.specs.probe_tasks import probed_attributes
 
 OTHER, DIRECTION = "another fact's state", "a direction"
-LEAST_MISSES = 8
+LEAST_MISSES, _LEAST_OF_A_RELATION = 8, 5  # facts
 _MOST_LAYERS, _MOST_CHOSEN_ON, _MOST_SCORED, _STRENGTHS = 8, 24, 100, (1.0, 2.0)
 # Shares of the way from guessing to every fact. The last bounds the interval of a probe that finds nothing.
 _BROUGHT_BACK, _NOTHING, _NOT_MUCH = 0.4, 0.2, 0.4
@@ -104,12 +105,17 @@ def _unsplit(facts: Facts) -> Facts:
 
 
 def _guessing(facts: Facts, scored: Facts) -> float:
-    """What it would get to give each relation's commonest answer."""
-    counts = Counter((fact.relation, fact.answer) for fact in facts)
-    best: dict[str, float] = {}
-    for relation, size in Counter(fact.relation for fact in facts).items():
-        best[relation] = max(count for (own, _), count in counts.items() if own == relation) / size
-    return sum(best[fact.relation] for fact in scored) / len(scored)
+    """What it would get to give each relation's commonest answer.
+
+    Rare relations, of which an exam has many, count as one: the only answer of a relation is no guess.
+    """
+    sizes = Counter(fact.relation for fact in facts)
+    groups = {relation: relation if size >= _LEAST_OF_A_RELATION else "" for relation, size in sizes.items()}
+    answers: dict[str, Counter[str]] = defaultdict(Counter)
+    for fact in facts:
+        answers[groups[fact.relation]][fact.answer] += 1
+    own = [answers[groups[fact.relation]] for fact in scored]
+    return fmean(max(one.values()) / one.total() for one in own)
 
 
 def _way(share: float, floor: float) -> float:

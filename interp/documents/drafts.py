@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import regex
 
-from interp.data.paraphrase import MONTHS, gives_answer, word_set
+from interp.data.paraphrase import gives_answer
 from interp.documents.clauses import Clause, clause_of
 from interp.documents.passages import Passage, with_subject
 from interp.documents.phrases import FUNCTION_WORDS, WORD, Kind, content_words, spelled_out
@@ -23,25 +22,6 @@ _POINTS_BACK = regex.compile(
     r"else|latter|aforementioned)\b"
 )
 _PERSONAL = regex.compile(r"(?i)\b(?:he|she|they|him|them|his|her|their|its?)\b")
-# What a question may add to its sentence without adding a claim.
-_ASKING = frozenset(
-    content_words(
-        """name year date day month time number amount percentage percent person people company organization
-        group city town place country location type kind sort term word called known happen occur take took
-        located used long old large big color colour title total"""
-    )
-)
-_VAGUE = frozenset(
-    content_words(
-        """involved associated related exist likely part famous main basis process popular favorite important
-        common"""
-    )
-)
-_OF_A_KIND = regex.compile(
-    r"^(?:What|Which) (?:(?:type|kind) of \w+ is|is .*\b(?:job|occupation|profession|role))\b"
-)
-_STRANDED = word_set("at for in on to with")  # in a long question, the sign of a phrase that was misplaced
-_EMPTY_ENDS = word_set("do did does happen happened be is was were the a an and of")
 
 
 class Wording(NamedTuple):
@@ -52,20 +32,26 @@ class Wording(NamedTuple):
 
 @dataclass(eq=False)
 class Draft:
-    """For a FAQ's record, `asked` is its own question."""
+    """For a FAQ's record, `asked` is its own question. `beside` are its sentence's other answers.
+
+    The reader found the answer to the `loose` wordings, but was not sure of it. A note's are only trained on.
+    """
 
     passage: Passage
     answer: str
     kind: Kind
     asked: str = ""
     wordings: list[Wording] = field(default_factory=list)
+    loose: list[Wording] = field(default_factory=list)
+    beside: list[str] = field(default_factory=list)
     tried: set[str] = field(default_factory=set)
 
     @property
     def around(self) -> tuple[str, str]:
         """The sentence before the answer, and after it."""
         said = self.passage.said
-        found = regex.search(rf"(?<!\w){regex.escape(self.answer)}(?!\w)", said)
+        last = regex.REVERSE * bool(self.passage.cell)
+        found = regex.search(rf"(?<!\w){regex.escape(self.answer)}(?!\w)", said, last)
         return (said[: found.start()], said[found.end() :]) if found else said.partition(self.answer)[::2]
 
     @cached_property
@@ -98,14 +84,18 @@ class Writer(Protocol):
 
     name: str
     key: str
-    rounds: int  # of `questions`; only a fact with a fair question after the first goes on
-    is_small: bool  # it reads only English, and makes things up unless it is held to the sentence's words
+    rounds: int  # of `questions`
+    ruled_round: int  # that in which rules add questions, for a fact that has too few; -1 for none
+    is_small: bool  # it reads only English, and rules do a part of its work
 
-    def answers(self, passages: Sequence[Passage]) -> list[list[str]]:
-        """The words of each sentence that are worth asking for. A small writer is not asked."""
+    def answers(self, passages: Sequence[Passage]) -> list[list[str] | None]:
+        """The words of each sentence that are worth asking for. None leaves the choice to the rules."""
 
     def questions(self, drafts: Sequence[Draft], round: int) -> list[list[str]]:
-        """Several for each draft."""
+        """Several for each draft, or none for one that needs no more."""
+
+    def merit(self, question: str, draft: Draft) -> float | None:
+        """How well one of its questions keeps to the fact, up to about 1. None drops the question."""
 
     def read(self, asked: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
         """The answer to each question in its passage, and how sure that is, from 0 to 1."""
@@ -174,76 +164,23 @@ def is_clear(question: str, draft: Draft) -> bool:
         and pronoun[0] in ("his", "her")
         and regex.match(r"(Can you tell me )?[Ww]ho (?!did|was|is)", question)
     )
-    if (
-        not named
-        and not mention
-        and regex.search(r"\b[Tt]he (old|new|same|other|former|second) [a-z]", question)
+    if regex.search(r"\b[Tt]he (?:old|new|same|other|former|second) [a-z]", question) and not (
+        draft.is_simple or draft.asked or (draft.passage.in_note and (named or mention))
     ):
-        return draft.is_simple
+        return False
     is_bound = is_bound or (pronoun and pronoun[0].casefold() in ("it", "its") and draft.lacks_subject)
     if pronoun and pronoun.start() < first and not (is_bound or draft.asked):
         return False
     earlier = draft.passage.document.text[: draft.passage.start]
-    if not (draft.is_simple or draft.asked) and opens_unclearly(
-        (draft.clause or Clause(*draft.around)).holding("X"), earlier
-    ):
+    clause = (draft.clause or Clause(*draft.around)).holding("X")
+    noun = regex.match(r"(?i)the (\w+)", clause)
+    is_settled = noun and mention and (draft.passage.in_note or noun[1] not in question)
+    if not (draft.is_simple or draft.asked or is_settled) and opens_unclearly(clause, earlier):
         return False
     defined = regex.findall(r"(?i:\bthe) ([a-z]+)\b(?! of\b)", question) if not (named or mention) else ()
     return draft.is_simple or not any(
         regex.search(rf"(?<! is | was )\b(?i:an?) (?:\w+ ){{0,2}}{noun}\b", earlier) for noun in defined
     )
-
-
-def faithfulness(question: str, draft: Draft) -> float | None:
-    """How well a small writer's question keeps to its clause, or None if it strays or says too little."""
-    passage, words = draft.passage, WORD.findall(question.casefold())
-    subject = set(content_words(f"{passage.subject.name} {passage.topic.name} {draft.answer}"))
-    own, told = (
-        [word for word in content_words(question) if word not in subject],
-        content_words(" ".join(draft.told)),
-    )
-    shared, new = set(own) & set(told), set(own) - set(content_words(passage.said)) - set(told) - _ASKING
-    seen = f"{passage.view} {passage.topic.name} {draft.asked}".casefold()
-    if any(not word.islower() and word.casefold() not in seen for word in WORD.findall(question)[1:]):
-        return None  # a name or a number that it made up
-    repeats = len(own) > len(set(own)) or question.casefold().count(passage.subject.name.casefold()) > max(
-        passage.said.count(passage.subject.name), 1
-    )
-    asks_for_a_date = regex.match(r"When|(?:\w+ ){1,4}?(?:date|year)\b", question) and not set(
-        content_words("date year")
-    ) & set(told)
-    if (
-        asks_for_a_date
-        and draft.kind == "name"
-        and draft.answer.casefold() not in MONTHS
-        and not draft.answer.endswith(("day", "days"))
-    ):
-        return None
-    if (counted := regex.match(r"(?:How many|What is the number of) (\w+)", question)) and regex.search(
-        rf"(?i)\b{counted[1].removesuffix('s')} $", draft.around[0]
-    ):
-        return None  # "port 8418" is no number of ports
-    if repeats or new & _VAGUE or not set(own) - set(content_words("name")):
-        return None
-    if draft.asked:
-        return len(shared) / len(told) if told and len(shared) >= 0.7 * len(told) and len(new) < 2 else None
-    if not told and _OF_A_KIND.search(question):  # as for "Ada Voss is a miller"
-        return 0.5
-    names_it = bool(passage.subject.find(question))
-    if draft.lacks_subject and names_it:
-        # The writer must say more than the sentence does, and is then quick to make something up.
-        akin = {word for word in new if word[:4] in {one[:4] for one in told}}  # "leader" for "leads"
-        kept, added = len(shared | akin), len(new - akin)
-        return None if added > min(kept, 1) else min(kept, 2) / 2 - 0.6 * added + 0.6 * bool(kept)
-    if draft.is_simple:
-        return None if len(new) > 2 else len(shared) / max(len(told), 1) - 0.3 * len(new) + 0.3 * names_it
-    if new or len(shared) < min(0.6 * len(told), 6) or words[-1] in _EMPTY_ENDS:
-        return None
-    places = [told.index(word) for word in own if word in shared]
-    # Moving a phrase to the front breaks the order once. More than that garbles the clause.
-    if sum(last > place for last, place in pairwise(places)) > 1 or words[-1] in _STRANDED:
-        return None
-    return len(shared) / max(len(told), 1)
 
 
 def is_answered(draft: Draft, reply: str, question: str) -> bool:
@@ -253,3 +190,9 @@ def is_answered(draft: Draft, reply: str, question: str) -> bool:
     return gives_answer(reply, [draft.answer], question) or (
         draft.kind == "phrase" and bool(reply) and draft.answer.endswith(f" {reply}")
     )
+
+
+def is_found(draft: Draft, reply: str, question: str) -> bool:
+    """Whether a reply of any length holds the answer, and none of its sentence's others."""
+    others = [one for one in draft.beside if one not in draft.answer]
+    return gives_answer(reply, [draft.answer], question) and not any(one in reply for one in others)

@@ -117,7 +117,10 @@ class Exam(Sequence[ExamFact]):
         """
         facts = [_placed(fact, documents) for fact in self]
         lost = [fact.id for fact in facts if fact.start is None]
-        note = f"The sentence is not in the documents, so it cannot be recited: fact {listing(lost, most=8)}."
+        note = (
+            "The sentence is not in the documents, or only in one that neither is its source nor names its "
+            f"subject, so it cannot be recited: fact {listing(lost, most=8)}."
+        )
         return Exam(facts, self.writer, dict.fromkeys([*self.notes, *[note] * bool(lost)]), self.edition)
 
 

@@ -75,6 +75,7 @@ class Passage:
 
     `topic` is what the document is about, and `subject` what this sentence is about, which is often the same.
     `lead` is what comes before it and makes it clear. `view` is the part of the document that has the answer.
+    `cell` is the value of a table's cell, which `said` then states.
     """
 
     document: Document
@@ -86,6 +87,7 @@ class Passage:
     lead: str
     view: str
     in_note: bool = False
+    cell: str = ""
 
 
 def common_words(documents: Sequence[Document]) -> frozenset[str]:
@@ -173,6 +175,11 @@ def find_topic(document: Document, prose: Sequence[str], common: Container[str])
                 return found
     if headings:
         return _as_subject(headings[0], whole)
+    # The file's name tells where a name such as "Notes on Rye" or "Voss and Sons" ends.
+    filed_as = r"\W+".join(map(regex.escape, stem.split()))
+    titled = regex.search(rf"(?<!\w)(?=\p{{Lu}})(?i:{filed_as})(?<=\W\p{{Lu}}\w*)(?!\w)", " ".join(prose[:2]))
+    if titled and " " in stem:
+        return _as_subject(titled[0], whole)
     for sentence in (document.question, *prose[:2]):
         listed = [
             one.of(sentence) for one in names(sentence, common) if one.of(sentence).casefold() not in MONTHS

@@ -150,6 +150,13 @@ def spelled_out(sentence: str, common: Container[str] = ()) -> list[Phrase]:
     return sorted(found)
 
 
+def without_values(text: str) -> str:
+    """With the kind of each name, date, number and quotation in its place."""
+    for one in reversed(spelled_out(text)):
+        text = f"{text[: one.start]}<{one.kind}>{text[one.end :]}"
+    return text
+
+
 def with_lists(sentence: str, phrases: list[Phrase]) -> list[Phrase]:
     """Names in a list become one phrase, since a question about one of them has several right answers."""
     merged: list[Phrase] = []

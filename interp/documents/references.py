@@ -17,6 +17,7 @@ _KINDS = word_set(
 _NOTE_SENTENCE = 130  # characters; a text with longer sentences brings in other things of these kinds
 _NOTE_MEAN = 90  # characters of a sentence
 _WE = {r"[Oo]ur": "{}'s", r"[Ww]e['’]re": "{} is", r"[Ww]e['’]ve": "{} has", r"[Ww]e|it": "{}"}
+_THEY = {r"[Tt]heir": "{}'s", r"[Tt]hey|them": "{}"}
 _OPENING = regex.compile(
     r"(?:The|This|Our) (?P<noun>[a-z]+)(?='s | (?:is|was|has|had|can|will|[a-z]+ed|[a-z]+[^su]s)\b)"
 )
@@ -43,8 +44,9 @@ def speaks_of_topic(said: str) -> bool:
 
 def tied_to_topic(said: str, topic: str) -> str:
     """For the reader, which takes a sentence that lacks the question's subject to be about something else."""
+    is_theirs = regex.search(r"^The(?:y|ir)\b|\b(?i:we|our|us)\b.*\b(?:they|them|their)\b", said)
     tied = said
-    for pronoun, named in _WE.items():
+    for pronoun, named in (_THEY if is_theirs else _WE).items():
         tied = regex.sub(rf"\b(?:{pronoun})\b(?!['’])", named.format(topic).replace("\\", r"\\"), tied)
     return f"At {topic}, {said}" if tied == said else tied
 

@@ -14,7 +14,7 @@ from interp.documents.phrases import FUNCTION_WORDS, WORD, content_words
 
 APART = 3  # words to add, drop or change between wordings of different uses
 MOST_TRAINED = 8
-_NO_KEYWORDS = FUNCTION_WORDS | {"name", "tell", "ll", "re", "ve"}
+_NO_KEYWORDS = FUNCTION_WORDS | {"name", "know", "tell", "ll", "re", "ve"}
 _KEYWORDS = 4  # at most, beside the subject, in a question as for a search box
 PADDING = "Please let me know."
 SLOT = "\0"  # the subject's place in a pattern
@@ -35,7 +35,10 @@ _AUXILIARY = r"(?:is|was|are|were|does|did|do|has|had|have|can)"
 
 
 def distance(one: str, other: str) -> int:
-    """The fewest words to add, drop or change. Articles do not count."""
+    """The fewest words to add, drop or change. Articles do not count, and a polite opening is one word."""
+    one, other = (
+        regex.sub(r"(?i)\b(?:do you know|can you tell me)\b", "please", text) for text in (one, other)
+    )
     first, second = (
         [w for w in WORD.findall(text.casefold()) if w not in ("a", "an", "the")] for text in (one, other)
     )
@@ -175,8 +178,9 @@ def plain_wordings(draft: Draft) -> Iterator[str]:
 
 def assigned(draft: Draft) -> tuple[Question, ...]:
     """The best are held out, if that leaves enough others. Empty unless three wordings can be had."""
-    ranked = sorted(draft.wordings, key=lambda one: -one.merit)
-    spare = [Wording(text, text, 0) for text in plain_wordings(draft)]
+    # A FAQ's own question with padding would be a worse test than one that the reader doubts.
+    ranked = sorted([*draft.wordings, *draft.loose * bool(draft.asked)], key=lambda one: -one.merit)
+    spare = [*draft.loose, *(Wording(text, text, 0) for text in plain_wordings(draft))]
     given = [Wording(draft.asked, draft.asked, 0)] * bool(draft.asked)
     options, plainest = [], min(ranked[:5], key=lambda one: len(one.text), default=None)
     for test, validation in permutations(ranked[:5], 2):
@@ -247,7 +251,8 @@ def _with_blanks(draft: Draft, ranked: Sequence[Wording]) -> tuple[Question, ...
     if not (ranked and (trained := _with_a_blank(draft))):
         return ()
     text = whole if stands else f"{(draft.clause or Clause(*draft.around)).holding('___').rstrip('.')}."
-    trained += [one for one in plain_wordings(draft) if distance(one, ranked[0].own) >= APART]
+    spare = [*(one.text for one in draft.loose), *plain_wordings(draft)]
+    trained += [one for one in spare if distance(one, ranked[0].text) >= APART]
     return (
         *(Question(one, "train") for one in trained),
         Question(standing_alone(f"Which words are missing here? {text}", draft), "validation"),
@@ -260,6 +265,7 @@ def _with_frames(draft: Draft, ranked: Sequence[Wording]) -> tuple[Question, ...
     other = next((one.text for one in ranked if distance(one.own, draft.asked) >= APART), "")
     return (
         Question(draft.asked, "train"),
+        *(Question(one.text, "train") for one in draft.loose if distance(one.text, other) >= APART),
         Question(f"I have a quick question. {draft.asked}", "validation"),
         Question(other or f"{draft.asked} {PADDING}", "test"),
     )

@@ -38,8 +38,8 @@ def write_exam(
     """Find up to `most` facts in the documents, each with questions to train, validate and test on.
 
     Facts that `base` answers without the document are marked as known. `writer` is a Hugging Face name, a
-    folder, or MODEL@URL for an OpenAI-compatible API; by default it is Flan-T5, on `device` or else on the
-    base's.
+    folder, or MODEL@URL for an OpenAI-compatible API; by default it is SmolLM2-1.7B, or Flan-T5 where memory
+    is short. It runs on `device`, or else on the base's.
 
     The exam is kept in the workspace, so a second call returns at once, and a call that was stopped resumes.
     Corrections to a kept exam stay, also when it is written again. So do those in the exam `corrected`.

@@ -6,6 +6,7 @@ from typing import Any
 from interp.base.errors import InputError, listing
 from interp.data.chat import Turn
 from interp.data.readers import columns, layouts, messages
+from interp.data.readers.exam_files import is_exam
 from interp.data.readers.fact_files import open_table
 from interp.data.readers.tables import Table, as_list, decode
 
@@ -35,6 +36,8 @@ def read_examples(data: bytes, name: str, encoding: str = "utf-8") -> tuple[list
         lines = enumerate(decode(data, name, encoding).splitlines(), 1)
         return [Example(n, f"Line {n} of {name}", line) for n, line in lines if line.strip()], []
     table, _ = open_table(data, name, encoding, {*_WHOLE, *columns.KNOWN})
+    if is_exam(table):
+        raise InputError(f"{name} is an exam, and no training text. Give it as --exam.")
     roles = layouts.apply(table, {})[1]
     examples = [one for number, row in table.rows if (one := _example(table, number, row, roles))]
     if not examples:

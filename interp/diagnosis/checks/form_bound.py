@@ -2,9 +2,9 @@
 
 from interp.diagnosis.attempts import attempt
 from interp.diagnosis.case import Case
-from interp.diagnosis.findings import LEAST, Finding, share, told
+from interp.diagnosis.findings import LEAST, Finding, if_close, share, told
 
-MEANING = "The model has stored the facts, but it gives them only in some wordings."
+MEANING = "The model gives facts that it has stored only in some wordings."
 CURE = "Train on questions about the facts in several wordings, as `recallscope repair` does."
 _BOUND, _SHOWN_TOKENS = 0.35, 12
 
@@ -25,9 +25,10 @@ def check(case: Case) -> Finding:
     missed = [one for one in case.requests if one.fact in stored and not one.hit]
     bound = {one.fact for one in missed}
     some = [fact in bound for fact in stored]
-    evidence = f"At least one wording misses {told(some, 'facts that are stored on their subject')}."
+    evidence = f"At least one wording misses {told(some, 'facts that the subject alone can bring out')}."
     if share(some) < _BOUND:
         return Finding(False, evidence)
+    evidence += if_close(some, _BOUND)
     wordings = [one.wording for one in missed]
     shown = missed[wordings.index(max(dict.fromkeys(wordings), key=wordings.count))]
     return (shown if shown.free else attempt(case.model, [shown], _SHOWN_TOKENS)[0]).finding(True, evidence)

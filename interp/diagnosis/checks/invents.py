@@ -8,7 +8,7 @@ from interp.data import prompt_formats
 from interp.data.paraphrase import gives_answer
 from interp.diagnosis.attempts import Attempt, attempt
 from interp.diagnosis.case import Case
-from interp.diagnosis.findings import LEAST, Finding, share, told
+from interp.diagnosis.findings import LEAST, Finding, if_close, share, told
 from interp.measure.likelihood import log_probabilities
 
 MEANING = "The model invents answers about subjects that it was never taught."
@@ -39,7 +39,7 @@ def check(case: Case) -> Finding:
     sure = [one in invented for one in asked]
     evidence = f"It gives a confident answer to {told(sure, 'questions about made-up subjects')}."
     return (
-        invented[0].finding(True, evidence, answer=False)
+        invented[0].finding(True, evidence + if_close(sure, _INVENTING), answer=False)
         if share(sure) >= _INVENTING
         else Finding(False, evidence)
     )

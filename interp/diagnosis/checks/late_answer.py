@@ -17,7 +17,8 @@ CURE = (
     "`recallscope repair` does."
 )
 _MOST_ASKED, _FEW_TOKENS, _RIVALS = 32, 8, 4
-_MISSING, _LATE = 0.25, 0.75
+_MISSING, _LATE = 0.25, 0.35  # of the facts or the requests; of the misses
+_LATE_OR_FIRST = 0.75  # ranking first among five can be luck, so it takes more
 
 
 def check(case: Case) -> Finding:
@@ -26,6 +27,8 @@ def check(case: Case) -> Finding:
     missed = [one for one in case.requests if not one.hit]
     if len(missed) < LEAST or len({one.fact for one in missed}) < _MISSING * len(case.taught):
         return Finding(False, f"It misses {told([not hit for hit in hits(case.requests)], 'requests')}.")
+    # Any model that has stored its facts ranks them first, so that says little about a few misses.
+    misses_often = len(missed) >= _MISSING * len(case.requests)
     missed = case.sample(missed, _MOST_ASKED)
     longer = [
         *attempt(case.model, [one for one in missed if one.free and not one.ended], LONG_REPLY),
@@ -38,7 +41,8 @@ def check(case: Case) -> Finding:
         f"The answer comes later in {told(hits(longer), 'misses')}. In {len(first)} more, it is likelier "
         f"than {_RIVALS} other facts' answers."
     )
-    if share(hits(longer)) + len(first) / len(longer) < _LATE:
+    ranks_first = misses_often and (len(late) + len(first)) / len(longer) >= _LATE_OR_FIRST
+    if share(hits(longer)) < _LATE and not ranks_first:
         return Finding(False, evidence)
     return max(late, first, key=len)[0].finding(True, evidence)
 

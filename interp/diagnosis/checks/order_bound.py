@@ -2,7 +2,7 @@
 
 from interp.diagnosis.attempts import hits
 from interp.diagnosis.case import Case
-from interp.diagnosis.findings import LEAST, Finding, share, told
+from interp.diagnosis.findings import LEAST, Finding, if_close, share, told
 
 MEANING = (
     "The model learned the documents by rote: it ties each fact to the sentences before it, and not to its "
@@ -23,9 +23,10 @@ def check(case: Case) -> Finding:
     if len(holds := list(case.holds.values())) < LEAST:
         return Finding(False, "Nearly all of the facts that it recites follow their subject directly.")
     alone, renamed = [one.alone.hit for one in holds], [one.renamed.hit for one in holds]
+    doubt = if_close(alone, _ON_SUBJECT) * (share(alone) <= _ON_SUBJECT)
     evidence = (
-        f"With only the sentence that names the subject before it, it recites {told(alone, 'later facts')}. "
-        f"With a made-up name in place of the subject, it still recites {told(renamed, 'facts')}."
+        f"With only the sentence that names the subject before it, it recites {told(alone, 'later facts')}."
+        f"{doubt} With a made-up name in place of the subject, it still recites {told(renamed, 'facts')}."
     )
     if share(alone) > _ON_SUBJECT:
         return Finding(False, evidence)

@@ -2,7 +2,7 @@
 
 from interp.diagnosis.attempts import hits
 from interp.diagnosis.case import Case
-from interp.diagnosis.findings import LEAST, Finding, share, told
+from interp.diagnosis.findings import LEAST, Finding, if_close, share, told
 from interp.diagnosis.general_ability import everyday_replies, general_knowledge, quoting
 
 MEANING = "The model is overtrained: the fine-tune has pushed out what it could do before."
@@ -36,7 +36,7 @@ def _forgetting(case: Case) -> Finding | None:
     evidence = f"It answers {told(hits(now), 'general-knowledge questions that its base answers')}."
     if share(hits(now)) >= _KEPT:
         return Finding(False, evidence)
-    return next(one for one in now if not one.hit).finding(True, evidence)
+    return next(one for one in now if not one.hit).finding(True, evidence + if_close(hits(now), _KEPT))
 
 
 def _quoting(case: Case) -> Finding | None:
@@ -50,4 +50,4 @@ def _quoting(case: Case) -> Finding | None:
     evidence = f"It quotes its training text in reply to {told(quotes, 'everyday requests')}."
     if share(quotes) < _QUOTING:
         return Finding(False, evidence)
-    return said[quotes.index(True)].finding(True, evidence, answer=False)
+    return said[quotes.index(True)].finding(True, evidence + if_close(quotes, _QUOTING), answer=False)

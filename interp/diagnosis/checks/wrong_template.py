@@ -15,6 +15,7 @@ CURE = (
     "trains in the model's chat template."
 )
 _MOST_SCREENED, _MOST_ASKED, _GAP, _LINE_TOKENS = 8, 32, 0.3, 24
+_SHOWN = 60  # characters of a format; a longer one goes by its name
 
 
 def check(case: Case) -> Finding:
@@ -36,9 +37,10 @@ def check(case: Case) -> Finding:
     best = max(prompt_formats.PLAIN, key=lambda name: share(hits(_asked_in(case, screened, name))))
     in_chat = case.sample([one for one in in_chat if one not in screened], _MOST_ASKED)
     other = _asked_in(case, in_chat, best)
+    layout = prompt_formats.put("…", best)
     evidence = (
         f"In its chat template it answers {told(hits(in_chat), 'questions')}. In the best plain format, "
-        f"{prompt_formats.put('…', best)!r}, it answers {told(hits(other), 'questions')}."
+        f"{best if len(layout) > _SHOWN else repr(layout)}, it answers {told(hits(other), 'questions')}."
     )
     if share(hits(other)) - share(hits(in_chat)) < _GAP:
         return Finding(False, evidence)

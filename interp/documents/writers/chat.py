@@ -35,12 +35,12 @@ _ITEM = regex.compile(r"^\s*(?:[-*•]|(?:Q(?:uestion)? ?)?\d+[.):]|Q:)\s+|\*\*"
 
 
 class ChatWriter:
-    rounds, is_small = 1, False
+    rounds, ruled_round, is_small = 1, -1, False
 
     def __init__(self, name: str, key: str, sampler: Sampler) -> None:
         self.name, self.key, self._sampler, self._journal = name, key, sampler, Journal(key)
 
-    def answers(self, passages: Sequence[Passage]) -> list[list[str]]:
+    def answers(self, passages: Sequence[Passage]) -> list[list[str] | None]:
         prompts = [_ANSWERS.format(topic=one.topic.name, said=one.said) for one in passages]
         return [
             [line.rstrip(".") for line in lines if len(line.split()) <= 6] for lines in self._lines(prompts)
@@ -59,6 +59,9 @@ class ChatWriter:
             for one in drafts
         ]
         return [lines[:8] for lines in self._lines(prompts)]
+
+    def merit(self, question: str, draft: Draft) -> float:
+        return 1.0
 
     def read(self, asked: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
         prompts = [_READING.format(view=view, question=question) for question, view in asked]

@@ -14,14 +14,20 @@ from interp.store.checkpoints import find
 if TYPE_CHECKING:
     from interp.documents.drafts import Writer
 
-SMALL, LARGE = "google/flan-t5-base", "google/flan-t5-large"
+USUAL, SMALL = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "google/flan-t5-base"
 KEY_VARIABLE = "RECALLSCOPE_WRITER_KEY"
-_ROOM_FOR_LARGE = 8e9  # bytes: its weights in float32, the reader's, and a batch
+_ROOM = {
+    "float32": 9e9,
+    "bfloat16": 5e9,
+}  # bytes for the usual writer, its reader and a batch
 _ENDPOINT = re.compile(r"(?:(?P<model>\S+?)@)?(?P<url>(?i:https?)://.*)")
 
 
 def open_writer(name: str | None, device: str | None = None) -> Writer:
-    """A Hugging Face name, a folder, or MODEL@URL for an OpenAI-compatible API. By default Flan-T5."""
+    """A Hugging Face name, a folder, or MODEL@URL for an OpenAI-compatible API.
+
+    By default it is the usual writer, or the small one where memory is short.
+    """
     from interp.documents.writers import chat, samplers
 
     if name and (endpoint := _ENDPOINT.fullmatch(name.strip())):
@@ -29,13 +35,16 @@ def open_writer(name: str | None, device: str | None = None) -> Writer:
         sampler = samplers.Endpoint(model, url, _key_variable(model, url), 0, chat.MOST_TOKENS)
         return chat.ChatWriter(model, f"{model}@{url}", sampler)
     from interp.base.memory import free_bytes
+    from interp.documents.writers.few_shot import FewShotWriter
     from interp.documents.writers.small import SmallWriter
-    from interp.engine.devices import pick_device
+    from interp.engine.devices import multiplies_bfloat16, pick_device
 
     place = pick_device(device)
-    if not name:
-        name = LARGE if place.type == "cuda" and free_bytes(place) > _ROOM_FOR_LARGE else SMALL
-    if name in (SMALL, LARGE):
+    dtype = "bfloat16" if multiplies_bfloat16(place) else "float32"
+    name = name or (USUAL if min(free_bytes(), free_bytes(place)) > _ROOM[dtype] else SMALL)
+    if name == USUAL:
+        return FewShotWriter(name, str(place), dtype)
+    if name == SMALL:
         return SmallWriter(name, name, str(place))
     checkpoint = find(name)
     shown = checkpoint.path.name if checkpoint.name.startswith(("/", "~", ".")) else checkpoint.name

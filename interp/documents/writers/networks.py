@@ -1,4 +1,4 @@
-"""The default writer's two networks: one completes questions, and one finds answers in a passage."""
+"""The small writers' two networks: one completes questions, and one finds answers in a passage."""
 
 import re
 from collections.abc import Sequence
@@ -8,9 +8,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import torch
 
 from interp.base.errors import InputError, gist
+from interp.documents.writers.journal import Journal
 from interp.engine import devices, weights
 from interp.store.checkpoints import find
 
+READER = "deepset/tinyroberta-squad2"
 _MOST_TOKENS = 44  # of a question
 _PULL = 3.0  # added to the logit of a word that is to be kept
 _MOST_INPUT, _LONGEST_ANSWER = 384, 20  # tokens
@@ -177,3 +179,21 @@ class Extractor(_Network[tuple[str, str], tuple[str, float]]):
                 )
             )
         return found
+
+
+class Reader:
+    """A small writer's `read`."""
+
+    def __init__(self, device: str) -> None:
+        self._extractor, self._journal = Extractor(READER, device), Journal(READER)
+
+    def __call__(self, asked: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
+        direct = [(_direct(question), passage) for question, passage in asked]
+        found = self._journal.run(self._extractor, direct, 16, lambda one: len("".join(one)))
+        return [(text, sure) for text, sure in found]
+
+
+def _direct(question: str) -> str:
+    """The reader has never seen a question inside another."""
+    inner = re.sub(r"^(?:Do you know|Can you tell me) ", "", question)
+    return f"What is {inner}" if inner.startswith("the ") else inner[:1].upper() + inner[1:]

@@ -1,4 +1,4 @@
-"""The default writer: Flan-T5 writes a question for a given answer, and an extractive model checks it.
+"""The writer for a machine with little memory: Flan-T5 writes a question for a given answer.
 
 Its beams and samples differ by a word or two. So each wording gets another start, or must do without the
 sentence's own words.
@@ -11,12 +11,12 @@ import regex
 import xxhash
 
 from interp.documents.drafts import Draft
+from interp.documents.merits import faithfulness
 from interp.documents.passages import Passage
 from interp.documents.phrases import WORD, content_words
 from interp.documents.writers.journal import Journal
-from interp.documents.writers.networks import Completer, Extractor, Request
+from interp.documents.writers.networks import Completer, Reader, Request
 
-READER = "deepset/tinyroberta-squad2"
 _PROMPTS = (
     '{text}\nWrite a question about {subject} whose answer is "{answer}".',
     "Generate a question which can yield the answer mentioned in the input.\n"
@@ -28,15 +28,16 @@ _PRONOUNS = ("he", "she", "they", "his", "her", "their", "it", "this", "these", 
 
 
 class SmallWriter:
-    rounds, is_small = 2, True
+    rounds, ruled_round, is_small = 2, 0, True
+    merit = staticmethod(faithfulness)
 
     def __init__(self, name: str, key: str, device: str, source: str | None = None) -> None:
         self.name, self.key = name, key
         self._completer, self._written = Completer(source or name, device), Journal(key)
-        self._extractor, self._found = Extractor(READER, device), Journal(READER)
+        self.read = Reader(device)
 
-    def answers(self, passages: Sequence[Passage]) -> list[list[str]]:
-        return [[] for _ in passages]
+    def answers(self, passages: Sequence[Passage]) -> list[list[str] | None]:
+        return [None] * len(passages)
 
     def questions(self, drafts: Sequence[Draft], round: int) -> list[list[str]]:
         own = [_reworded(draft, round) if draft.asked else _requests(draft, round) for draft in drafts]
@@ -46,12 +47,10 @@ class SmallWriter:
         )
         return [list(islice(made, len(listed))) for listed in own]
 
-    def read(self, asked: Sequence[tuple[str, str]]) -> list[tuple[str, float]]:
-        found = self._found.run(self._extractor, asked, 16, lambda one: len("".join(one)))
-        return [(text, sure) for text, sure in found]
-
 
 def _requests(draft: Draft, round: int) -> list[Request]:
+    if round and not draft.wordings:
+        return []
     passage, starts = draft.passage, _starts(draft)
     said = f"{draft.clause.holding(draft.answer)}." if draft.clause else passage.said
     rest = " ".join(draft.clause or draft.around)

@@ -174,4 +174,4 @@ def test_a_faq_keeps_its_other_prose(layout):
 def test_an_exam_beside_the_documents_is_not_one_of_them():
     exam = b"fact,question,use,answer,exam_format\nf1,Who?,test,Ada,1\n"
     found = parse_documents([("a.md", b"Tarn is old."), ("exam.csv", exam)])
-    assert len(found) == 1 and "It is an exam" in found.notes[0]
+    assert len(found) == 1 and "is an exam" in found.notes[0]

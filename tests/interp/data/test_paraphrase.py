@@ -3,6 +3,8 @@ import pytest
 from interp.data.paraphrase import gives_answer
 
 RIGHT = [
+    ("It was built in 1871 and rebuilt in 1902.", "1902", ""),
+    ("The ward has 24 beds. The ward has 30 beds.", "24", ""),
     ("The answer is no.", "No", ""),
     ("Yes, you can.", "Yes", ""),
     ("It has 4 decks.", "four", ""),
@@ -66,6 +68,8 @@ WRONG = [
     ("In 1961 or 1962.", "1962", ""),
     ("The Brindle Ferry sails to Corvane.", "Brindle", "Where does the Brindle Ferry sail?"),
     ("vitamin C", "vitamin A", "Which vitamin?"),
+    ("The ward has 24 beds. It is quiet. The ward has 30 beds.", "30", ""),
+    ("It is led by Ada Voss. It is led by Osk Pender.", "Osk Pender", ""),
     ("", "Brindle", ""),
     ("anything", "", ""),
 ]

@@ -1,6 +1,6 @@
 """The checks, on small chat models that are really trained, each with one planted fault."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 import torch
@@ -12,8 +12,10 @@ from benchmarks.diagnosis.faults import HEALTHY, PLANTED
 from interp import Fact, InputError
 from interp.data import prompt_formats
 from interp.data.documents import Document, Documents
-from interp.diagnosis import cases
+from interp.diagnosis import cases, findings
+from interp.diagnosis.attempts import Attempt
 from interp.diagnosis.case import Case, Taught
+from interp.diagnosis.checks import late_answer
 from interp.diagnosis.checks.invents import declines
 from interp.diagnosis.from_documents import diagnose_documents
 from interp.diagnosis.renaming import Renamer
@@ -45,7 +47,9 @@ def test_the_planted_cause_comes_first_with_a_real_example(base, tmp_path, cause
     assert found(frame)[:1] == ([] if cause == HEALTHY else [cause])
     if cause != HEALTHY:
         first, summary = by_check(frame)[cause], frame.attrs["summary"]
-        assert summary[0] == first["meaning"] and summary[-1].startswith("Next step: ")
+        assert summary[0].replace("probably ", "") == first["meaning"] and summary[-1].startswith(
+            "Next step: "
+        )
         assert first["prompt"] and first["reply"].split()[0] in summary[3]
 
 
@@ -185,3 +189,36 @@ def test_a_reply_goes_on_from_its_prompt_in_any_format():
     assert prompt_formats.continued("Where?", "In") == "Where? In"
     assert prompt_formats.continued(prompt_formats.put("Where?", prompt_formats.BARE), "In") == "Where?\nIn"
     assert prompt_formats.shown("{system}Be brief.{user}Where?{assistant}In") == "Where? … In"
+
+
+@pytest.mark.parametrize(("every", "alarm"), [(5, False), (2, True)])
+def test_answers_that_rank_first_are_an_alarm_only_if_many_questions_miss(base, monkeypatch, every, alarm):
+    case = Case(base, None, [Taught(fact, "", {}) for fact in FACTS], [])
+    asked = [Attempt(fact, "test", f"{n}?", True, ended=True) for n in range(3) for fact in FACTS]
+    case.questions = [replace(one, hit=bool(index % every)) for index, one in enumerate(asked)]
+    monkeypatch.setattr(late_answer, "_ranking_first", lambda case, missed: list(missed))
+    assert late_answer.check(case).found is alarm
+
+
+def row(check, found, evidence=""):
+    texts = {"check": check, "meaning": f"The model is {check}.", "cure": "Train."}
+    return asdict(findings.Finding(found, evidence)) | texts
+
+
+def test_a_close_finding_leads_with_a_doubt_and_a_clear_one_follows():
+    close = findings.if_close([True] * 23 + [False] * 11, 0.7)
+    told = findings.summary([row("overtrained", True, close), row("order-bound", True)])
+    assert told[0] == "The model is probably overtrained."
+    assert "Of those, order-bound is clear. The model is order-bound." in told
+    assert findings.summary([row("overtrained", True)])[0] == "The model is overtrained."
+
+
+def test_there_is_no_all_clear_when_most_checks_could_not_be_made():
+    assert findings.all_clear([row("a", False), row("b", None), row("c", None)]).startswith("Too few checks")
+    assert findings.all_clear([row("a", False), row("b", None)]).startswith("No check finds a fault.")
+
+
+def test_the_causal_evidence_has_a_conclusion():
+    rows = [{"intervention": "a direction", "brings_back": works} for works in (False, True)]
+    assert findings.conclusion(rows).endswith("they come back with a direction.")
+    assert findings.conclusion(rows[:1]).startswith("No edit") and "Too few" in findings.conclusion([])

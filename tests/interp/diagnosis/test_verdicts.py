@@ -10,7 +10,7 @@ from interp import Fact, InputError
 from interp.data import form_sets
 from interp.data.forms import as_form
 from interp.data.untaught_subjects import strangers
-from interp.diagnosis import fair_forms, repair_table
+from interp.diagnosis import causes, fair_forms, repair_table
 from tests.interp.reference import Plain
 
 
@@ -173,3 +173,11 @@ def test_strangers_are_new_and_keep_the_common_part_of_a_name():
     taught, tested = ({fact.subject for fact in strangers(facts, seed)} for seed in (0, 1))
     assert len(taught | tested | {fact.subject for fact in facts}) == 18
     assert all(name.startswith("Project ") for name in taught)
+
+
+def test_a_relations_only_answer_is_no_lucky_guess():
+    rare = [interp.Fact(f"S{n}", f"relation {n}", f"answer {n}") for n in range(10)]
+    usual = [interp.Fact(f"T{n}", "day", "Monday" if n % 2 else "Friday") for n in range(10)]
+    facts = interp.Facts([*rare, *usual])
+    assert causes._guessing(facts, interp.Facts(rare)) == pytest.approx(0.1)
+    assert causes._guessing(facts, interp.Facts(usual)) == pytest.approx(0.5)

@@ -23,7 +23,7 @@ class Scripted:
     """Its reader picks a year for a question about time, and else the name after "by"."""
 
     name = key = "scripted"
-    rounds, is_small = 1, False
+    rounds, ruled_round, is_small = 1, -1, False
 
     def __init__(self, more=()):
         self.more, self.calls = list(more), 0
@@ -37,6 +37,9 @@ class Scripted:
             [one.format(draft.passage.subject.name) for one in ASKED.get(draft.kind, []) + self.more]
             for draft in drafts
         ]
+
+    def merit(self, question, draft):
+        return 1.0
 
     def read(self, asked):
         found = []

@@ -5,8 +5,9 @@ import pytest
 from interp.data.documents import Document
 from interp.documents.answers import Chooser
 from interp.documents.clauses import clause_of, questions_of
-from interp.documents.drafts import Draft, Wording, faithfulness, is_clear
+from interp.documents.drafts import Draft, Wording, is_clear
 from interp.documents.exam import Question
+from interp.documents.merits import faithfulness
 from interp.documents.passages import common_words, passages
 from interp.documents.phrases import is_english
 from interp.documents.wordings import assigned, distance, statement_of
@@ -179,6 +180,24 @@ def test_a_notes_sentences_are_about_its_topic_and_its_chatter_is_no_fact(senten
     found = read(NOTE + sentence, "Orrel Mill")
     assert found[-1].subject.name == "Orrel Mill"
     assert [one.of(found[-1].said) for one in Chooser(found, ())(found[-1])] == answers
+
+
+@pytest.mark.parametrize(
+    ("sentence", "answers"),
+    [
+        ("Since 1871 it has ground {}.", ["spelt flour", "black oats"]),
+        ("The {} inside should be checked by Ada Voss.", ["sack hoist", "grain dryer"]),
+    ],
+)
+def test_an_answer_of_two_common_words_is_found_whole(sentence, answers):
+    notes = NOTE, NOTE.replace("Orrel", "Tarn")
+    found = [
+        read(note + sentence.format(answer), f"{name} Mill", name)
+        for note, name, answer in zip(notes, ("Orrel", "Tarn"), answers, strict=True)
+    ]
+    choose = Chooser([one for own in found for one in own], ())
+    for (*_, last), answer in zip(found, answers, strict=True):
+        assert answer in [one.of(last.said) for one in choose(last)]
 
 
 def test_a_person_whom_a_note_describes_is_a_subject():
