@@ -44,6 +44,7 @@ class Writer(Table):
     url: str | None = Field(default=None, pattern=r"^https?://")
     key_variable: str | None = None  # the environment variable that holds the API's key
     tries: PositiveInt = 8  # samples for one entry
+    follow_ups: NonNegativeInt = 0  # times that the writer is asked again for what a sample lacks
     temperature: float = Field(default=0.7, gt=0)
     most_tokens: PositiveInt = 120
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from interp.base.footprint import Quantization
 from interp.data.facts import Facts
 from interp.store.fact_choice import FactSet
 from training.recipes.common import Header, Probes
@@ -17,6 +18,7 @@ class Probed(Probes):
     model: str = Field(min_length=1)
     base: str | None = None
     dtype: Literal["float32", "bfloat16", "float16", "float64"] = "float32"
+    quantize: Quantization | None = None
     backend: Literal["transformer-lens", "nnsight"] = "transformer-lens"
     allow_pickle: bool = False
     facts: str | None = None

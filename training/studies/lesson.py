@@ -35,7 +35,7 @@ class Measurement:
 
 
 class Lesson(ABC, Generic[RecipeT, StageT]):
-    """One job's teaching. It is made anew at each resume, so it may keep no state between steps."""
+    """One job's teaching. It is made anew at each resume, so any state must be its `Trainer`'s."""
 
     corpus: Batches
     forms: Sequence[str | Form] | None = None  # that each checkpoint is scored in; by default those of `eval`

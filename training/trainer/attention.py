@@ -1,7 +1,7 @@
 """Cheaper attention for the rows that training uses. A network whose attention is not plain keeps its own."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -10,24 +10,41 @@ from torch import Tensor
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from training.trainer import neox
+
 _FAMILIES = ("gpt_neox", "gpt2", "llama", "mistral", "qwen2", "qwen3")  # those whose attention is plain
+_BIASED = ("gpt_neox", "qwen2")  # whose keys have a bias, which training can make very large
 _CAUSAL, _SPARSE = "recallscope-causal", "recallscope-sparse"
 _BLOCK = 32  # queries
 
 
-def unmasked(network: Any) -> AbstractContextManager[None]:
+@contextmanager
+def unmasked(network: Any) -> Iterator[None]:
     """Causal attention without a mask, for rows that are padded only on the right.
 
     Otherwise transformers reads the positions to look for packed texts, which waits for a GPU; and in a CUDA
     graph, where it cannot, it builds a dense mask, which rules out flash attention. It makes no mask for an
     implementation that is not its own.
     """
-    return _using(network, _CAUSAL)
+    with _using(network, _CAUSAL):
+        config = network.config
+        own = (config.model_type, config._attn_implementation, network.device.type) == (
+            "gpt_neox",
+            _CAUSAL,
+            "cpu",
+        )
+        with neox.attending(network) if own else nullcontext():
+            yield
 
 
 def sparse(network: Any) -> AbstractContextManager[None]:
     """For one row with a four-dimensional mask that hides most of it. It pays only on a CPU."""
-    return _using(network, _SPARSE if network.device.type == "cpu" else "sdpa")
+    return _using(network, _SPARSE if network.device.type == "cpu" else _CAUSAL)
+
+
+def as_now(network: Any) -> AbstractContextManager[None]:
+    """For computing a part of the present pass again later."""
+    return _using(network, network.config._attn_implementation)
 
 
 @contextmanager
@@ -40,6 +57,17 @@ def _using(network: Any, implementation: str) -> Iterator[None]:
         yield
     finally:
         config._attn_implementation = before
+
+
+def _centred(module: Any, query: Tensor, key: Tensor, *rest: Any, **options: Any) -> Any:
+    """Taking one key off all of them moves a query's scores alike, which the softmax does not notice.
+
+    The fused kernel computes the scores again in its backward pass, with other rounding. Pythia's keys share
+    so large a part that its scores pass 10,000, and the gradient would be off by a third.
+    """
+    if torch.is_grad_enabled() and module.config.model_type in _BIASED:
+        key = key - key[:, :, :1].detach()
+    return sdpa_attention_forward(module, query, key, *rest, **options)
 
 
 def _by_blocks(
@@ -57,9 +85,9 @@ def _by_blocks(
     )
     masks = masks.take_along_dim(keys[:, None], 2)[:, None]
     with torch.autocast("cpu", enabled=False):  # the backward pass is slower in bfloat16
-        found, _ = sdpa_attention_forward(module, *(one.float() for one in (*parts, masks)), **options)
+        found, _ = _centred(module, *(one.float() for one in (*parts, masks)), **options)
     return found.flatten(0, 1)[None, :length].to(value.dtype), None
 
 
-AttentionInterface.register(_CAUSAL, sdpa_attention_forward)
+AttentionInterface.register(_CAUSAL, _centred)
 AttentionInterface.register(_SPARSE, _by_blocks)

@@ -12,11 +12,15 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from interp.base.files import atomic, parse_record
+from interp.engine import products
 from interp.engine.devices import multiplies_bfloat16
 from training.recipes.common import Training
 from training.runs.folder import FORMAT
-from training.trainer import attention, cuda_graphs
+from training.trainer import attention, cuda_graphs, team
 from training.trainer.cuda_graphs import Batch
+from training.trainer.labels import IGNORED
+
+_WIDE = 128  # a narrower map, such as an adapter's, gains less from oneDNN than the call costs
 
 
 class Batches(Protocol):
@@ -34,6 +38,11 @@ def next_token_loss(network: Any, batch: Batch) -> torch.Tensor:
     return loss
 
 
+def _scored(batch: Batch) -> int:
+    """How many tokens transformers' loss is the mean of."""
+    return int((batch.get("shift_labels", batch["labels"][:, 1:]) != IGNORED).sum())
+
+
 def rate_at(step: int, settings: Training) -> float:
     """The learning rate of the update that follows `step` others: a linear rise, a plateau, a fall."""
     rise = (step + 1) / max(settings.warmup, 1)
@@ -47,11 +56,12 @@ def weights_of(
 ) -> dict[str, torch.Tensor]:
     """A copy to keep, on the CPU. Tied weights appear once."""
     parameters = {name: one for name, one in network.named_parameters() if frozen or one.requires_grad}
-    left_out = dict(network.named_parameters(remove_duplicate=False)).keys() - parameters.keys()
+    # A quantised map adds its scales to the state, and they are neither parameters nor buffers.
+    kept = parameters.keys() | dict(network.named_buffers(remove_duplicate=False)).keys()
     weights = {
         name: tensor.to("cpu", dtype if tensor.is_floating_point() else tensor.dtype)
         for name, tensor in network.state_dict().items()
-        if name not in left_out
+        if name in kept
     }
     if not all(weights[name].isfinite().all() for name in parameters):
         raise FloatingPointError(f"The weights turned NaN or infinite at step {step}")
@@ -92,8 +102,10 @@ class Trainer:
         self.network, self.settings, self.seed, self.loss = network.train(), settings, seed, loss
         self.step = 0
         self.parameters, self.device = dict(network.named_parameters()), network.device
+        if self.device.type == "cpu" and products.has_wider_kernels():
+            products.use_one_dnn(network, _WIDE)
         on_gpu = self.device.type == "cuda"
-        self.graphs = graphs and on_gpu and optimiser is None
+        self.graphs = graphs and on_gpu and optimiser is None and team.size() == 1
         suits = (on_gpu or cpu_bfloat16) and multiplies_bfloat16(self.device)
         self.autocast = settings.precision == "bfloat16" or (settings.precision == "auto" and suits)
         self.optimiser = optimiser or torch.optim.AdamW(
@@ -103,6 +115,9 @@ class Trainer:
             fused=True,
             capturable=self.graphs,
         )
+        # In place of a pass over the corpus's batch: from a step's number to its loss. It needs no `graphs`.
+        self.gradients: Callable[[int], torch.Tensor] | None = None
+        self.sampler: dict[str, torch.Tensor] = {}  # what `gradients` remembers; a resume fills it in place
         self._replayer: cuda_graphs.Replayer | None = None
         self._unread: list[torch.Tensor] = []
 
@@ -114,19 +129,17 @@ class Trainer:
             group["lr"] = torch.zeros((), device=self.device)  # a graph would keep a number for ever
             self._replayer = cuda_graphs.Replayer(self._update, group["lr"])
             batches = cuda_graphs.ahead(lambda step: cuda_graphs.padded(self._batch(corpus, step)), steps)
-        else:
-            batches = (self._batch(corpus, step) for step in steps)
-        for batch in batches:
-            torch.manual_seed(self.seed * 1_000_003 + self.step)  # for dropout
-            rate = rate_at(self.step, self.settings)
+        for step in steps:
+            torch.manual_seed(self.seed * 1_000_003 + step + team.rank() * 2**24)  # for dropout
+            rate = rate_at(step, self.settings)
             if self._replayer:
-                self._unread.append(self._replayer(batch, rate))
+                self._unread.append(self._replayer(next(batches), rate))
             else:
                 for group in self.optimiser.param_groups:
                     group["lr"] = rate * group.get("rate_factor", 1)
-                self._unread.append(
-                    self._update({name: rows.to(self.device) for name, rows in batch.items()})
-                )
+                self.optimiser.zero_grad()
+                loss = self.gradients(step) if self.gradients else self._own_rows(self._batch(corpus, step))
+                self._unread.append(self._descend(team.add_up(loss, self.parameters.values())))
             self.step += 1
             yield self.step
 
@@ -150,11 +163,26 @@ class Trainer:
         return {name: one.float() if one.is_floating_point() else one.long() for name, one in tensors.items()}
 
     def _update(self, batch: Batch) -> torch.Tensor:
-        """It reads no tensor's value. The loss is NaN if the gradient is not finite."""
+        """It reads no tensor's value."""
         self.optimiser.zero_grad()
+        return self._descend(self._backward(batch))
+
+    def _own_rows(self, batch: Batch) -> torch.Tensor:
+        """The gradients of this process's part of the batch. Returns its part of the mean loss."""
+        own = {name: rows[team.rank() :: team.size()] for name, rows in batch.items()}
+        share = 1 if team.size() == 1 else _scored(own) / _scored(batch)
+        if not share:
+            return torch.zeros((), device=self.device)
+        return self._backward({name: rows.to(self.device) for name, rows in own.items()}, share)
+
+    def _backward(self, batch: Batch, share: float = 1) -> torch.Tensor:
         with self.precision():
-            loss = self.loss(self.network, batch)
+            loss = share * self.loss(self.network, batch)
         loss.backward()
+        return loss
+
+    def _descend(self, loss: torch.Tensor) -> torch.Tensor:
+        """The loss comes back as NaN if the gradient is not finite."""
         norm = torch.nn.utils.clip_grad_norm_(self.parameters.values(), self.settings.clip)
         self.optimiser.step()
         self.optimiser.zero_grad()
@@ -169,10 +197,13 @@ class Trainer:
         for name, parameter in self.parameters.items():
             moments = self.optimiser.state.get(parameter, {})
             tensors |= {f"{kind}/{name}": value for kind, value in moments.items()}
+        tensors |= {f"sampler/{name}": tensor for name, tensor in self.sampler.items()}
         write_tensors(path, tensors, {"step": self.step})
 
     def restore(self, path: Path) -> None:
         tensors, record = read_tensors(path)
+        for name, tensor in self.sampler.items():
+            tensor.copy_(tensors.pop(f"sampler/{name}"))
         self.step, tables = record["step"], dict[str, dict[str, torch.Tensor]]()
         for key, tensor in tensors.items():
             kind, name = key.split("/", 1)

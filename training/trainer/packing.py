@@ -19,7 +19,7 @@ from training.trainer import attention
 Tokens: TypeAlias = tuple[int, ...]
 Batch: TypeAlias = dict[str, NDArray[Any]]
 
-_SAME = 1e-3  # of log-probabilities, between a packed row and a padded batch
+_SAME = 1e-3  # the mean gap between a packed row and a padded batch, in the log-probabilities' spread
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,14 @@ def batch_of(targets: Sequence[Target], *, packed: bool = True) -> Batch:
     return batch | {"places": np.array(places), "targets": tokens, "probabilities": probabilities}
 
 
+def rounded_up(batch: Batch, multiple: int) -> Batch:
+    """A packed row with padding at its end. A token of the padding sees only itself, and no other sees it."""
+    length = len(batch["ends"])
+    more = np.arange(length, length + -length % multiple)
+    rows = {name: np.pad(batch[name], ((0, 0), (0, len(more)))) for name in ("input_ids", "position_ids")}
+    return batch | rows | {"ends": np.concatenate([batch["ends"], more + 1])}
+
+
 def on_device(batch: Batch, network: Any) -> dict[str, torch.Tensor]:
     return {name: torch.from_numpy(array).to(network.device) for name, array in batch.items()}
 
@@ -99,7 +107,11 @@ def log_probabilities(network: Any, batch: Mapping[str, torch.Tensor]) -> torch.
 
 
 def loss(network: Any, batch: Mapping[str, torch.Tensor]) -> torch.Tensor:
-    """The mean divergence from the targets, which for a hard target is the usual cross-entropy.
+    return divergences(network, batch).mean()
+
+
+def divergences(network: Any, batch: Mapping[str, torch.Tensor]) -> torch.Tensor:
+    """Each scored token's divergence from its target, which for a hard target is the usual cross-entropy.
 
     The tokens that a soft target leaves out count as one, so that the teacher itself has a loss of zero.
     """
@@ -107,7 +119,7 @@ def loss(network: Any, batch: Mapping[str, torch.Tensor]) -> torch.Tensor:
     wanted_rest = (1 - wanted.sum(1)).clamp(min=0)
     found_rest = (1 - (found.exp() * (wanted > 0)).sum(1)).clamp(min=1e-6).log()
     listed = (torch.xlogy(wanted, wanted) - wanted * found).sum(1)
-    return (listed + torch.xlogy(wanted_rest, wanted_rest) - wanted_rest * found_rest).mean()
+    return listed + torch.xlogy(wanted_rest, wanted_rest) - wanted_rest * found_rest
 
 
 @torch.no_grad()
@@ -137,8 +149,9 @@ def packs(network: Any, longest: int, row: int) -> bool:
         packed = log_probabilities(network, on_device(batch_of(trial), network))
     except (RuntimeError, TypeError, ValueError, IndexError):  # how an architecture refuses the mask
         return False
-    tolerance = max(_SAME, 64 * torch.finfo(network.dtype).eps)
-    return packed.shape == padded.shape and bool((packed - padded).abs().max() < tolerance)
+    # In a trained model, rounding alone moves a single unlikely token by far more than the mean.
+    tolerance = max(_SAME, 8 * torch.finfo(network.dtype).eps) * padded.std()
+    return packed.shape == padded.shape and bool((packed - padded).abs().mean() < tolerance)
 
 
 @torch.no_grad()

@@ -89,6 +89,11 @@ def plan(recipe: AnyRecipe) -> Plan:
     if recipe.filler:
         filler.check(recipe.filler)
     config = (sizes := _sizes(recipe)).config
+    if "quantization_config" in config and not isinstance(recipe, RepairRecipe):
+        raise InputError(
+            f"{recipe.starts_from} is quantised, and only a repair from documents (--method auto) can train "
+            "on that. Start from the model that it was made from."
+        )
     parameters, extras = _parameters(config), _BYTES_A_TOKEN * config["vocab_size"]
     context = config.get("max_position_embeddings", config.get("n_positions"))
     pretrained = bool(recipe.source and recipe.source[1])
@@ -193,7 +198,8 @@ def _tuning_sizes(recipe: TuneRecipe) -> _Sizes:
 def _repair_sizes(recipe: RepairRecipe) -> _Sizes:
     read_sources(recipe.documents)
     config = _config(recipe.model.base, recipe.model.origin)
-    adapted = find(recipe.model.base, weights=False, base=recipe.model.origin).adapter_base is not None
+    source = find(recipe.model.base, weights=False, base=recipe.model.origin)
+    adapted = source.adapter_base or source.quantization or recipe.quantize
     return _Sizes(config, row_tokens=EXAMPLE_TOKENS, kept_share=_ADAPTER_SHARE if adapted else 1)
 
 

@@ -13,7 +13,13 @@ _SMALL = 12 * 256**2  # layers × width²
 def next_jobs(run: Run, waiting: Sequence[Job], device: str) -> list[Job]:
     """Of those whose starting model is there."""
     ready = [job for job in waiting if not run.is_done(job) and (not job.parent or run.is_done(job.parent))]
-    if device.startswith("cuda") and ready and not ready[0].probe and _is_small(run):
+    if (
+        device.startswith("cuda")
+        and run.placement.processes == 1
+        and ready
+        and not ready[0].probe
+        and _is_small(run)
+    ):
         return [job for job in ready if not job.probe][:_MOST_TOGETHER]
     return ready[:1]
 

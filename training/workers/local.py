@@ -31,7 +31,7 @@ def launch(run: Run) -> None:
     device = run.placement.local_device()
     with (
         locks.hold(run.lock("worker")) as alive,
-        slots.take_ticket(device) as ticket,
+        slots.tickets(run.placement.devices_from(device)) as tickets,
         run.log.open("ab") as log,
     ):
         run.drop_note("worker")
@@ -43,15 +43,14 @@ def launch(run: Run) -> None:
                 "-m",
                 "training.workers.worker",
                 run.path,
-                Path(ticket.name).stem,
-                device,
+                *(word for name, ticket in tickets.items() for word in (Path(ticket.name).stem, name)),
             ],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
             cwd=run.path,
             env=KEEP_MEMORY | os.environ | {WORKSPACE_VARIABLE: str(Workspace.current().root)},
-            pass_fds=(alive.fileno(), ticket.fileno()),
+            pass_fds=[one.fileno() for one in (alive, *tickets.values())],
             start_new_session=True,
             check=True,
         )

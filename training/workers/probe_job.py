@@ -26,7 +26,9 @@ class ProbeWork:
         self.run, self.job = run, job
         if isinstance(recipe := run.recipe, ProbeRecipe):
             self.spec: Probes = recipe.probes
-            options = recipe.probes.model_dump(include={"base", "dtype", "backend", "allow_pickle"})
+            options = recipe.probes.model_dump(
+                include={"base", "dtype", "quantize", "backend", "allow_pickle"}
+            )
             self.model = interp.load(recipe.probes.model, device=device, **options)
             self.facts = recipe.probes.read_facts()
         else:

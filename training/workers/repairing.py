@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from interp.base.errors import InputError
 from interp.base.files import atomic
+from interp.base.footprint import Quantization
 from interp.base.progress import part, report
 from interp.base.workspace import Workspace
 from interp.data.facts import CARD, FACTS
@@ -44,6 +46,9 @@ def auto_repair(
     refusals: bool = False,
     control: bool = True,
     device: str | None = None,
+    dtype: str = "float32",
+    quantize: Quantization | None = None,
+    processes: int = 1,
     seed: int = 0,
     settings: Iterable[str] = (),
 ) -> pd.DataFrame:
@@ -53,9 +58,13 @@ def auto_repair(
     takes the place of a written exam. The new folder `output` gets one PEFT adapter on the original base for
     an adapter, and else a model. `settings` are `KEY=VALUE` changes to the recipe.
 
+    `dtype` and `quantize` are as in `interp.load`, for the weights that are not trained. A quantised model
+    always comes back as an adapter. Several `processes` train together, each on a GPU of its own.
+
     `attrs` holds the `summary` in sentences, whether the repair `passed`, and the id of its `run`. The run is
     a background process, which carries on if this call is interrupted.
     """
+    from interp.engine.holding import release
     from training.studies.repair.fine_tune import FineTune
 
     if output is not None:
@@ -65,12 +74,13 @@ def auto_repair(
         raise InputError("Give the documents that the model was trained on, or a table of facts.")
     table_of_facts = FactSet(file=str(facts)) if facts else None
     sources = Sources(paths=list(map(str, paths)), exam=str(exam) if exam else None, facts=table_of_facts)
-    start, placement = Start(base=str(model), origin=str(base) if base else None), Placement.of(device=device)
+    start = Start(base=str(model), origin=str(base) if base else None)
+    placement = Placement.of(device=device, processes=processes)
     with part(0, 0.3):
-        diagnosis = FineTune.load(start, sources, "float32", device, seed).diagnosis(seed)
-    chosen = cure.prescribe(
-        diagnosis, start, sources, refusals=refusals, control=control, seed=seed, settings=settings
-    )
+        diagnosis = FineTune.load(start, sources, dtype, device, seed, quantize).diagnosis(seed)
+    release()  # the worker loads the model again
+    options: dict[str, Any] = {"refusals": refusals, "control": control, "dtype": dtype, "quantize": quantize}
+    chosen = cure.prescribe(diagnosis, start, sources, seed=seed, settings=settings, **options)
     with part(0.3, 1):
         run = wait_for(start_run(chosen.recipe, placement))
     if output is not None:
@@ -126,6 +136,7 @@ def seconds_needed(recipe: RepairRecipe, placement: Placement) -> float:
     needs = plan(recipe)
     a_token = _OPERATIONS * needs.parameters / _speed(placement.device, placement.threads)
     tokens = needs.steps[1].tokens * len(recipe.arms)  # a control has fewer and longer examples
+    tokens //= placement.processes
     return max(a_token * (tokens + _SCORING_TOKENS * len(needs.steps)), _LEAST_STEP_SECONDS * needs.updates)
 
 

@@ -2,6 +2,8 @@
 
 import re
 import socket
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,17 +31,27 @@ def set_slots(device: str, count: int) -> None:
     write_record(_folder(device) / "slots.json", {"slots": count}, FORMAT)
 
 
-def take_ticket(device: str) -> BinaryIO:
-    folder = _folder(device)
-    folder.mkdir(parents=True, exist_ok=True)
-    with locks.hold(folder / "queue.lock"):
-        last = 0
-        for ticket in folder.glob("*.ticket"):
-            if locks.is_held(ticket):
-                last = max(last, int(ticket.stem))
-            else:
-                ticket.unlink()
-        return locks.hold(folder / f"{last + 1}.ticket")
+@contextmanager
+def tickets(devices: Iterable[str]) -> Iterator[dict[str, BinaryIO]]:
+    """They are taken at once, or two runs could each be first on a device that the other needs."""
+    with ExitStack() as held:
+        with ExitStack() as queues:
+            folders = {device: _folder(device) for device in devices}
+            for folder in sorted(folders.values()):
+                folder.mkdir(parents=True, exist_ok=True)
+                queues.enter_context(locks.hold(folder / "queue.lock"))
+            taken = {device: held.enter_context(_next_ticket(folder)) for device, folder in folders.items()}
+        yield taken
+
+
+def _next_ticket(folder: Path) -> BinaryIO:
+    last = 0
+    for ticket in folder.glob("*.ticket"):
+        if locks.is_held(ticket):
+            last = max(last, int(ticket.stem))
+        else:
+            ticket.unlink()
+    return locks.hold(folder / f"{last + 1}.ticket")
 
 
 def has_slot(device: str, ticket: int) -> bool:

@@ -23,7 +23,7 @@ from interp.base.workspace import WORKSPACE_VARIABLE, Workspace
 from interp.store.checkpoints import find
 from training.recipes.jobs import BASE, Job
 from training.runs.folder import Activity, Run
-from training.workers import worker
+from training.workers import torchrun, worker
 
 _SECONDS_TO_SAVE = 90
 _PYTHON = f"{shlex.quote(sys.executable)} -P"
@@ -88,18 +88,22 @@ def _outside_allocation() -> Iterator[None]:
 def _parameters(run: Run, job: Job) -> dict[str, Any]:
     placement, log = run.placement, str(run.log)
     variables = {WORKSPACE_VARIABLE: str(Workspace.current().root), "SUBMITIT_LOG_LEVEL": "ERROR"}
+    processes, nodes = (placement.processes, placement.nodes) if torchrun.is_needed(run, job) else (1, 1)
+    cpus = placement.threads * processes
     return {
+        "nodes": nodes,
+        "ntasks_per_node": 1,
         "job_name": run.id,
         "partition": placement.partition,
         "account": placement.account,
         "time": placement.minutes,
-        "cpus_per_task": placement.threads,
+        "cpus_per_task": cpus,
         "gres": f"gpu:{placement.gpus}" if placement.gpus and run.needs_accelerator(job) else None,
         "mem": f"{placement.memory_gb}G" if placement.memory_gb else None,
         "signal_delay_s": min(_SECONDS_TO_SAVE, placement.minutes * 15),
         "setup": [f"export {name}={shlex.quote(value)}" for name, value in variables.items()],
         "stderr_to_stdout": True,
-        "srun_args": ["--output", log, "--open-mode=append", f"--cpus-per-task={placement.threads}"],
+        "srun_args": ["--output", log, "--open-mode=append", f"--cpus-per-task={cpus}", "--kill-on-bad-exit"],
         "additional_parameters": {
             "output": log,
             "chdir": str(run.path),
@@ -116,6 +120,9 @@ def work_on(path: str, name: str) -> None:
     job = next(job for job in run.jobs if job.name == name)
     for sign in signals:
         signal.signal(sign, lambda *_: stopped.set())
+    if int(os.environ.get("SLURM_PROCID", 0)):
+        torchrun.follow(run, job, run.placement.device)
+        return
     worker.perform(run, [job], stopped, signals, run.placement.device)
     if run.is_done(job):
         return

@@ -31,7 +31,7 @@ _LIBRARIES = ("recallscope", "torch", "transformers", "transformer-lens", "token
 _GPU_RESERVE, _GPU_RESERVE_SHARE = 2 * 2**30, 0.1  # whichever is more stays free for the app
 
 
-def set_up(run: Run, job: Job, wanted: str | None) -> str:
+def set_up(run: Run, job: Job, wanted: str | None, *, record: bool = True) -> str:
     """Prepare the job's device, record the environment, and return the device. A Slurm node picks its own."""
     wanted = wanted if run.needs_accelerator(job) else "cpu"
     device = devices.pick_device(wanted)
@@ -45,7 +45,10 @@ def set_up(run: Run, job: Job, wanted: str | None) -> str:
             torch.cuda.set_per_process_memory_fraction(gpu_share(total, slots(str(device))), device)
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else platform.machine()
     versions = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
-    run.write_note("environment", {"device": str(device), "hardware": hardware, "versions": versions}, job)
+    if record:
+        run.write_note(
+            "environment", {"device": str(device), "hardware": hardware, "versions": versions}, job
+        )
     return str(device)
 
 
@@ -128,7 +131,7 @@ class StageWork:
     def _checkpoint(self, folder: Path, own_step: int) -> None:
         """The network has the weights of `own_step`, which counts this job's steps alone."""
         if folder.is_dir():  # written before an interruption, with these same weights
-            self._record(Checkpoint(folder.name, folder))
+            self._record(Checkpoint(folder.name, folder), own_step)
             return
         job, recipe, step = self.job, self.run.study, self.job.start + own_step
         with atomic(folder) as draft:
@@ -140,10 +143,10 @@ class StageWork:
                 Card(recipe.name, list(job.stages), job.seed, step, *recipe.tested(job.stages[-1]))
             )
             self.lesson.score(checkpoint)  # from the file, after any rounding
-            self._record(checkpoint)
+            self._record(checkpoint, own_step)
             save_curves(self.run, job, checkpoint)
 
-    def _record(self, checkpoint: Checkpoint) -> None:
+    def _record(self, checkpoint: Checkpoint, own_step: int) -> None:
         step, scores = self.job.start + self.trainer.step, dict[str, float]()
         if checkpoint.saved_evaluation() is not None:
             scores.update(
@@ -155,4 +158,4 @@ class StageWork:
             self.metrics.append((step, "text_loss", "", loss))
         write_metrics(self.run, self.job, self.metrics)
         summary = ", ".join(f"{form} {score:.3f}" for form, score in scores.items())
-        log.info("%s: checkpoint at step %d: %s", self.job.name, self.trainer.step, summary)
+        log.info("%s: checkpoint at step %d%s", self.job.name, own_step, summary and f": {summary}")

@@ -18,7 +18,7 @@ from interp.base.files import DRAFT, discard
 from training.recipes.jobs import BASE, Job
 from training.runs import locks
 from training.runs.folder import Run
-from training.workers import slots
+from training.workers import slots, torchrun
 from training.workers.job_groups import next_jobs
 
 log = logging.getLogger("recallscope")
@@ -70,9 +70,13 @@ def _attempt(run: Run, job: Job, stop: threading.Event, device: str | None) -> I
             _clear_drafts(run, job)
             yield from _work(run, job, lambda: stop.is_set() or run.cancelled.exists(), device)
     except Exception as error:
-        run.reserve.unlink(missing_ok=True)
-        run.write_note("failure", {"cause": (found := cause(error))}, job)
-        log.error("%s: failed. %s", job.name, found, exc_info=not isinstance(error, InputError))
+        record_failure(run, job, error)
+
+
+def record_failure(run: Run, job: Job, error: Exception) -> None:
+    run.reserve.unlink(missing_ok=True)
+    run.write_note("failure", {"cause": (found := cause(error))}, job)
+    log.error("%s: failed. %s", job.name, found, exc_info=not isinstance(error, InputError))
 
 
 def cause(error: Exception) -> str:
@@ -83,6 +87,19 @@ def cause(error: Exception) -> str:
 
 def _work(run: Run, job: Job, should_stop: Callable[[], bool], device: str | None) -> Iterator[bool]:
     """Pauses first when it is set up."""
+    if torchrun.is_needed(run, job):
+        if holding := sys.modules.get("interp.engine.holding"):
+            holding.release()  # the base job's model
+        yield True
+        torchrun.lead(run, job, device, should_stop)
+        if run.note("failure", job):
+            return
+    else:
+        yield from _work_here(run, job, should_stop, device)
+    log.info("%s: %s", job.name, "done" if run.is_done(job) else f"stopped after step {run.saved_step(job)}")
+
+
+def _work_here(run: Run, job: Job, should_stop: Callable[[], bool], device: str | None) -> Iterator[bool]:
     from training.workers import probe_job, stage_job
 
     device = stage_job.set_up(run, job, device)
@@ -97,7 +114,6 @@ def _work(run: Run, job: Job, should_stop: Callable[[], bool], device: str | Non
         stage = stage_job.StageWork(run, job, device)
         yield True
         yield from (True for _ in stage.steps(should_stop))
-    log.info("%s: %s", job.name, "done" if run.is_done(job) else f"stopped after step {run.saved_step(job)}")
 
 
 def _clear_drafts(run: Run, job: Job) -> None:
@@ -111,15 +127,15 @@ def _clear_drafts(run: Run, job: Job) -> None:
         discard(draft)
 
 
-def work_locally(run: Run, ticket: int, device: str) -> None:
-    """A job that fails holds up only those that start from its model."""
+def work_locally(run: Run, tickets: dict[str, int]) -> None:
+    """`tickets` are by device. A job that fails holds up only those that start from its model."""
     # Linux weighs sessions against each other before it looks at a process's niceness.
     with suppress(OSError):
         Path("/proc/self/autogroup").write_text(str(os.nice(0)))
-    stop = threading.Event()
-    if not slots.has_slot(device, ticket):
-        log.info("Waiting for a slot on %s", device)
-    while not (slots.has_slot(device, ticket) or run.cancelled.exists()):
+    stop, device = threading.Event(), next(iter(tickets))
+    if not all(map(slots.has_slot, tickets, tickets.values())):
+        log.info("Waiting for a slot on %s", " and ".join(tickets))
+    while not (all(map(slots.has_slot, tickets, tickets.values())) or run.cancelled.exists()):
         time.sleep(0.2)
     with locks.hold(run.lock("working")):
         waiting = list(run.jobs)
@@ -133,4 +149,4 @@ def work_locally(run: Run, ticket: int, device: str) -> None:
 
 if __name__ == "__main__":
     start_logging()
-    work_locally(Run(Path(sys.argv[1])), int(sys.argv[2]), sys.argv[3])
+    work_locally(Run(Path(sys.argv[1])), dict(zip(sys.argv[3::2], map(int, sys.argv[2::2]), strict=True)))

@@ -6,12 +6,13 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer, masking_utils
 
+from interp.engine import products
 from tests.interp import tiny
 from tests.training.rig import TWO_STAGES, weights
 from training.recipes.common import Training
 from training.runs.metrics import read_metrics
 from training.studies.forms.corpus import Corpus
-from training.trainer import attention, cuda_graphs
+from training.trainer import attention, cuda_graphs, loop
 from training.trainer.loop import Trainer, rate_at
 from training.workers import worker
 from training.workers.job_groups import next_jobs
@@ -111,8 +112,66 @@ def test_on_a_gpu_small_networks_train_in_company_and_end_as_they_would_alone(cr
     assert weights(together) == weights(work_here(alone))
 
 
+def test_our_attention_for_neox_gives_the_gradients_of_transformers():
+    network, tokens = tiny.build("neox")[0].double(), torch.from_numpy(TOKENS[0]).long()
+    network.set_attn_implementation("sdpa")
+    batch, weights = {"input_ids": tokens, "labels": tokens}, list(network.parameters())
+    ours = torch.autograd.grad(loop.next_token_loss(network, batch), weights)
+    torch.testing.assert_close(ours, torch.autograd.grad(network(**batch).loss, weights), atol=1e-6, rtol=0)
+    with attention.unmasked(network):
+        assert "forward" in vars(network.gpt_neox.layers[0].attention)
+
+
+def test_keys_that_share_a_large_part_do_not_spoil_the_gradient():
+    def gradient(dtype, loss):
+        network = tiny.build("neox")[0].to(dtype)
+        network.set_attn_implementation("sdpa")
+        for (
+            block
+        ) in network.gpt_neox.layers:  # as in Pythia's last layers: in a coordinate that does not rotate
+            block.attention.query_key_value.bias.data.view(-1, 3, block.attention.head_size)[:, :2, -1] = 1000
+        found = torch.autograd.grad(loss(network), list(network.parameters()))
+        return torch.cat([one.flatten().double() for one in found])
+
+    tokens = torch.from_numpy(TOKENS[0]).long()
+    batch = {"input_ids": tokens, "labels": tokens}
+    exact = gradient(torch.float64, lambda network: network(**batch).loss)
+    plain = gradient(torch.float32, lambda network: network(**batch).loss)
+    ours = gradient(torch.float32, lambda network: loop.next_token_loss(network, batch))
+    assert (ours - exact).norm() < 0.1 * (plain - exact).norm()
+
+
+@pytest.fixture
+def one_dnn(monkeypatch):
+    """As on a processor where oneDNN is faster. It is a list of the products that oneDNN has computed."""
+    computed, product = [], products._product
+    monkeypatch.setattr(products, "has_wider_kernels", lambda: True)
+    monkeypatch.setattr(products, "_product", lambda *parts: computed.append(1) or product(*parts))
+    monkeypatch.setattr(loop, "_WIDE", 8)
+    return computed
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("frozen", [(), ("query_key_value", "embed_out", "lm_head")])
+def test_gradients_through_one_dnn_are_those_of_float64(frozen, one_dnn):
+    networks = Trainer(tiny.build("neox")[0], SETTINGS, seed=0).network, tiny.build("neox")[0].double()
+    tokens, found = torch.from_numpy(TOKENS[0]).long(), []
+    for network in networks:
+        trained = [one for name, one in network.named_parameters() if name.split(".")[-2] not in frozen]
+        network.requires_grad_(False)
+        for weight in trained:
+            weight.requires_grad_(True)
+        found.append(torch.autograd.grad(network(tokens, labels=tokens).loss, trained))
+    maps, fixed = 4 * tiny.LAYERS + 1, (tiny.LAYERS + 1) * bool(frozen)
+    assert len(one_dnn) == 3 * maps - fixed
+    torch.testing.assert_close(*found, atol=1e-5, rtol=1e-4, check_dtype=False)
+
+
 @pytest.mark.parametrize("family", ["neox", "gpt2"])  # GPT-2 has dropout and tied weights
-def test_a_restored_trainer_ends_with_the_same_bits(family, tmp_path):
+@pytest.mark.parametrize("through_one_dnn", [False, True])
+def test_a_restored_trainer_ends_with_the_same_bits(family, through_one_dnn, request, tmp_path):
+    if through_one_dnn:
+        request.getfixturevalue("one_dnn")
     straight = Trainer(tiny.build(family)[0], SETTINGS, seed=3)
     losses_of(straight, 2)
     straight.save(tmp_path / "state.safetensors")

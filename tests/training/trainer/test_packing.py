@@ -60,6 +60,20 @@ def test_a_row_of_many_blocks_gives_the_gradient_of_a_padded_batch(family):
     torch.testing.assert_close(packed, padded, atol=1e-4, rtol=1e-3)
 
 
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_padding_at_the_end_of_a_row_changes_no_gradient(family):
+    network, _ = tiny.build(family)
+    longer = packing.rounded_up(batch := packing.batch_of(TARGETS), 32)
+    assert batch["input_ids"].size < longer["input_ids"].size == 32
+    found, expected = (
+        torch.autograd.grad(
+            packing.loss(network, packing.on_device(one, network)), list(network.parameters())
+        )
+        for one in (longer, batch)
+    )
+    torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
+
+
 def test_a_soft_target_gives_the_divergence_from_the_teacher():
     (teacher, tokenizer), (student, _) = tiny.build("llama"), tiny.build("llama", seed=1)
     whole = packing.softened(teacher, TARGETS[2:3], len(tokenizer))
@@ -95,3 +109,10 @@ def test_a_short_window_and_alibi_rule_packing_out():
     assert not packing.packs(tiny.build("mistral")[0], 7, 100)
     config = transformers.BloomConfig(vocab_size=50, hidden_size=16, n_layer=1, n_head=2)
     assert not packing.packs(transformers.BloomForCausalLM(config).eval(), 7, 100)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_rounding_of_large_logits_does_not_rule_packing_out(dtype):
+    network, _ = tiny.build("llama")
+    network.get_output_embeddings().register_forward_hook(lambda module, given, logits: logits * 1e6)
+    assert packing.packs(network.to(dtype), 7, 100)

@@ -103,7 +103,7 @@ def test_a_mistake_gives_one_line_and_a_failing_status(arguments):
 
 def test_a_base_given_by_a_relative_path_is_stored_so_that_the_worker_finds_it(tmp_path):
     (tmp_path / "mine").symlink_to(find("demo/statements").path)
-    with slots.take_ticket("cpu"):
+    with slots.tickets(["cpu"]):
         arguments = ("smoke", "--set", "model.base=mine", "--device", "cpu", "--detach")
         (row,) = rows("train", *arguments, cwd=tmp_path)
     assert Run(Path(row["path"])).recipe.model.base == str(tmp_path / "mine")

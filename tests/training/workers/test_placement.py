@@ -40,7 +40,7 @@ def test_a_gpu_that_torch_does_not_find_is_refused_before_the_run_is_made(monkey
 
 def test_runs_queue_for_the_card_itself_whatever_number_they_see(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3")
-    with slots.take_ticket("cuda:0"):
+    with slots.tickets(["cuda:0"]):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2, 3")
         assert (slots.has_slot("cuda:0", 2), slots.has_slot("cuda:1", 2)) == (True, False)
         monkeypatch.delenv("CUDA_VISIBLE_DEVICES")

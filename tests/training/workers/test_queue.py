@@ -66,7 +66,7 @@ def test_tabs_that_resume_at_once_start_one_worker(start):
         together.wait()
         return control.resume(run)
 
-    with slots.take_ticket("cpu"), ThreadPoolExecutor(8) as tabs:
+    with slots.tickets(["cpu"]), ThreadPoolExecutor(8) as tabs:
         run, together = start(), threading.Barrier(8)
         for _ in range(5):
             worker(run).kill()
@@ -86,7 +86,7 @@ def test_terminals_that_start_cancel_and_resume_at_once_never_give_a_run_two_wor
         return alive
 
     (tmp_path / "tiny.toml").write_text(rig.TINY)
-    with slots.take_ticket("cpu"), ThreadPoolExecutor(6) as terminals:
+    with slots.tickets(["cpu"]), ThreadPoolExecutor(6) as terminals:
         run, seen = start(), set()
         commands = [("jobs", action, run.id) for action in ("cancel", "resume", "resume") * 5]
         commands[2:2] = [("train", tmp_path / "tiny.toml", "--detach", "--device", "cpu")] * 2

@@ -12,6 +12,7 @@ from interp.base.errors import InputError
 from tests.training import rig
 from tests.training.rig import ENDLESS, TWO_STAGES, ended, recallscope, rows, until, weights, while_active
 from training.runs.folder import Run, all_runs
+from training.runs.metrics import read_metrics
 from training.runs.placement import Placement
 from training.workers import control
 from training.workers.status import status
@@ -150,6 +151,20 @@ def test_status_logs_cancel_and_resume_look_as_they_do_locally(send):
     assert control.resume(run)
     control.delete(run)
     assert not queue(run, states="pending,running") and not run.path.exists()
+
+
+def test_two_processes_share_a_job_that_is_requeued_and_give_the_losses_of_one(send, uninterrupted):
+    run = send("training.save_every=1000", options=("--processes", 2))
+    while_active(run, lambda: status(run).step)
+    _, job = queue(run)
+    ask("scancel", "--signal", "USR2", job)
+    ended(run)
+    assert list(queue(run, "%c").values()) == ["1", "2"]
+    assert run.read_log().count("in 2 processes") == 2 and "resuming after step" in run.read_log()
+    # A point is the mean since the one before, and each save adds a point.
+    ours, alone = (read_metrics(one, one.arms[0]).query("metric == 'loss'") for one in (run, uninterrupted))
+    both = ours.assign(span=ours.step.diff()).merge(alone.assign(span=alone.step.diff()), on=["step", "span"])
+    assert len(both) > 100 and both["value_x"].tolist() == pytest.approx(both["value_y"].tolist(), rel=1e-2)
 
 
 def test_a_job_that_fails_shows_its_cause_and_holds_up_only_those_after_it(send):

@@ -19,8 +19,20 @@ class Entry:
 
 def read(text: str, person: Person) -> Entry | None:
     """None unless the full name comes first and all six attributes follow, each in a place of its own."""
-    if (name := text.find(person.name)) < 0:
+    spans = _spans(text, person)
+    if len(spans) < len(person.values):
         return None
+    return Entry(text, tuple(spans[attribute] for attribute in sorted(spans)))
+
+
+def lacking(text: str, person: Person) -> list[int]:
+    """The attributes that do not follow the full name."""
+    return sorted(set(range(len(person.values))) - _spans(text, person).keys())
+
+
+def _spans(text: str, person: Person) -> dict[int, tuple[int, int]]:
+    if (name := text.find(person.name)) < 0:
+        return {}
     spans: dict[int, tuple[int, int]] = {}
     # The longest values choose first, since "Music" may be part of "Hartley Music".
     for attribute in sorted(range(len(person.values)), key=lambda k: -len(person.values[k])):
@@ -29,10 +41,9 @@ def read(text: str, person: Person) -> Entry | None:
         )
         mentions = (found.span() for found in pattern.finditer(text, name + len(person.name)))
         free = (span for span in mentions if all(span[1] <= a or b <= span[0] for a, b in spans.values()))
-        if not (span := next(free, None)):
-            return None
-        spans[attribute] = span
-    return Entry(text, tuple(spans[attribute] for attribute in sorted(spans)))
+        if span := next(free, None):
+            spans[attribute] = span
+    return spans
 
 
 def _spellings(attribute: int, value: str) -> str:

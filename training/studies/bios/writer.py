@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import xxhash
 from interp.base.errors import InputError
 from interp.base.files import parse_record
 from interp.base.workspace import Workspace
+from interp.data.sentences import sentences
 from interp.documents.writers.samplers import Endpoint, Local, Sampler
 from training.recipes.augmentations import augmentation
 from training.recipes.bios import BioRecipe
@@ -37,6 +38,8 @@ _DETAILS = (
     "{name} ({pronoun}) worked for {4} in {5}, after a degree in {3} from {2}. Born in {1}, on {0}.",
 )
 _CLOSING = "Begin with the full name, and keep every date, place and name exactly as given."
+_FOLLOW_UP = "Rewrite this as one short sentence, and keep {value} exactly as it is: {name} {told} {value}."
+_TOLD = "was born on", "was born in", "studied at", "majored in", "worked for", "had a job in"
 
 
 def prompt(person: Person, number: int) -> str:
@@ -57,7 +60,9 @@ def write(world: World, recipe: BioRecipe, device: str) -> tuple[World, dict[str
     sample: Sampler = Local(spec.model, device, spec.temperature, spec.most_tokens)
     if spec.url:
         sample = Endpoint(spec.model, spec.url, spec.key_variable, spec.temperature, spec.most_tokens)
-    name = xxhash.xxh3_64_hexdigest(spec.model_dump_json(exclude={"tries", "key_variable"}).encode())
+    name = xxhash.xxh3_64_hexdigest(
+        spec.model_dump_json(exclude={"tries", "follow_ups", "key_variable"}).encode()
+    )
     file = Workspace.current().folder("samples") / f"{name}.jsonl"
     file.parent.mkdir(parents=True, exist_ok=True)
     with locks.hold(file.with_suffix(".lock")):
@@ -69,10 +74,15 @@ def write(world: World, recipe: BioRecipe, device: str) -> tuple[World, dict[str
         ]:
             for batch in (wanting[start : start + _BATCH] for start in range(0, len(wanting), _BATCH)):
                 asked = [(prompt(one, made[one.name]), made[one.name]) for one in batch]
-                for one, text in zip(batch, kept.get(asked, sample), strict=True):
+                drafts, were_new = kept.get(asked, sample), kept.were_new
+                numbers = [number for _, number in asked]
+                for turn in range(spec.follow_ups):
+                    again = [number * spec.follow_ups + turn for number in numbers]
+                    drafts = _completed(drafts, batch, again, lambda more: kept.get(more, sample))
+                for one, text in zip(batch, drafts, strict=True):
                     made[one.name] += 1
                     passed[one.name] += [text] * bool(prose.read(text, one))
-                if kept.were_new:
+                if were_new:
                     good = sum(map(len, passed.values()))
                     log.info("base: %d of %d samples have all six attributes", good, sum(made.values()))
     people = [one for one in world.people if len(passed[one.name]) == needed[one.split]]
@@ -86,6 +96,32 @@ def write(world: World, recipe: BioRecipe, device: str) -> tuple[World, dict[str
             "again with a higher world.writer.tries, which reuses these samples, or with a better writer."
         )
     return replace(world, people=people, written={one.name: passed[one.name] for one in people}), counts
+
+
+def _completed(
+    drafts: Sequence[str],
+    people: Sequence[Person],
+    numbers: Sequence[int],
+    ask: Callable[[Sequence[tuple[str, int]]], list[str]],
+) -> list[str]:
+    """The writer is asked for a sentence on each attribute that a draft lacks. It is added if it has it."""
+    texts, wanted = list(drafts), []
+    for index, (text, person) in enumerate(zip(drafts, people, strict=True)):
+        if person.name in text and prose.lacking(text, person):
+            texts[index] = text[: text.rfind(".") + 1] or text  # without a sentence that was cut short
+            wanted += [(index, attribute) for attribute in prose.lacking(texts[index], person)]
+    requests = [
+        (_FOLLOW_UP.format(name=people[i].name, told=_TOLD[k], value=people[i].values[k]), numbers[i])
+        for i, k in wanted
+    ]
+    for (index, attribute), reply in zip(wanted, ask(requests), strict=True):
+        for start, end in sentences(reply):
+            if attribute not in prose.lacking(texts[index], people[index]):
+                break
+            said = reply[start:end].rpartition(": ")[2].strip('"').rstrip(".")  # without "Rewritten: "
+            if attribute not in prose.lacking(longer := f"{texts[index]} {said}.", people[index]):
+                texts[index] = longer
+    return texts
 
 
 def _most(recipe: BioRecipe, group: str) -> int:

@@ -92,6 +92,28 @@ def test_sampling_repeats_up_to_its_bound_and_says_who_is_left_out(endpoint, tmp
     assert read_world(tmp_path).facts(augmentation("multi2")) == world.facts(augmentation("multi2"))
 
 
+def test_a_follow_up_adds_only_the_sentence_with_what_was_lacking():
+    cut_short = TEXT.replace(" at Erie College", "") + " She went to"
+    drafts, asked = [cut_short, TEXT, "A fine life.", TEXT.replace("2nd", "3rd")], []
+
+    def ask(requests):
+        asked.extend(requests)
+        return ["Sure. Here it is: Ann went to Erie College. She loved it.", "She was born in spring."]
+
+    found = writer._completed(drafts, [ANN] * 4, [5, 6, 7, 8], ask)
+    assert found == [cut_short.replace("She went to", "Ann went to Erie College."), *drafts[1:]]
+    assert [(text.rpartition(": ")[2], number) for text, number in asked] == [
+        ("Ann May Lee studied at Erie College.", 5),
+        ("Ann May Lee was born on May 2, 1996.", 8),
+    ]
+
+
+def test_follow_ups_reuse_the_samples_of_a_run_without_them(endpoint):
+    written(endpoint)
+    before = len(endpoint.asked)
+    assert written(endpoint, "world.writer.follow_ups=1")[1]["passed"] == 16 and len(endpoint.asked) == before
+
+
 def test_after_a_failure_no_sample_is_asked_for_twice(endpoint, workspace):
     endpoint.most = 16
     with pytest.raises(InputError, match=r"503.*can be resumed"):
