@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 from pydantic import NonNegativeFloat, PositiveInt, field_validator, model_validator
 
+from interp.base.footprint import Quantization
 from interp.data.readers.document_layouts import Split
 from interp.store.fact_choice import FactSet
 from training.recipes.common import Study, Table, Training
@@ -51,10 +52,10 @@ class Sources(Table):
 class Mix(Table):
     """How many examples of each kind there are, in proportion to each other."""
 
-    questions: NonNegativeFloat = 10  # answered with a short reply that names the subject
+    questions: NonNegativeFloat = 18  # answered with a short reply that names the subject
     summaries: NonNegativeFloat = 2  # a subject's sentences in a random order, with its name in each
     documents: NonNegativeFloat = 1  # as they are
-    replay: NonNegativeFloat = 3  # the base model's own replies to everyday requests, as soft targets
+    replay: NonNegativeFloat = 4  # the base model's own replies to everyday requests, as soft targets
     refusals: NonNegativeFloat = 0  # questions about made-up subjects
 
     @model_validator(mode="after")
@@ -73,6 +74,7 @@ class RepairStage(Training):
 
     mix: Mix = Mix()
     plain: bool = False  # questions come only as they were written, and the reply is the bare answer
+    prioritize: bool = False  # a fact is asked about more often while its loss is high
     lora: Lora = Lora(rank=16, alpha=32)  # an adapter gains this rank; a whole model has it merged in
     patience: PositiveInt = 2  # the stage ends after so many measurements without a better one
 
@@ -83,6 +85,9 @@ class RepairRecipe(Study[RepairStage]):
     model: Start
     documents: Sources
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"  # of the weights that are not trained
+    quantize: Quantization | None = None  # of those, in the linear maps; the result is then always an adapter
+    pass_tokens: PositiveInt | None = None  # a longer step is accumulated; by default as many as fit
+    gradient_checkpointing: bool | None = None  # by default only for an example that is longer than a pass
 
     @field_validator("documents", mode="before")
     @classmethod

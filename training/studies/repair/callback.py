@@ -1,5 +1,6 @@
 """Watching answers and harm during any training with transformers' `Trainer`."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from transformers import TrainerCallback
 from interp.base.errors import InputError
 from interp.data import prompt_formats
 from interp.documents.exam import Exam, read_exam
-from training.studies.repair import validation
+from training.studies.repair import limits, validation
 from training.studies.repair.speaking import Speaker
 from training.studies.repair.validation import Validation
 
@@ -25,6 +26,7 @@ class ExamCallback(TrainerCallback):  # type: ignore[misc]
 
     It changes nothing in the training. With `patience`, it stops the training after so many scorings without
     a better one, and at the end puts back the weights of the best step that did no harm. That is `best_step`.
+    If every scored step did harm, it is 0: the weights are then those from before the training.
     """
 
     def __init__(
@@ -56,30 +58,39 @@ class ExamCallback(TrainerCallback):  # type: ignore[misc]
         with validation.evaluating(reference := trainer.model if reference is None else reference):
             self.reference = self.validation.reference(reference)
         self.best_step: int | None = None
+        self._best_weights: dict[str, torch.Tensor] = {}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self.best_step, self._best_merit, self._waited = None, float("-inf"), 0
-        self._best_weights: dict[str, torch.Tensor] = {}
+        self._keep(0, limits.HARMFUL)
         self._before = self._logged(control)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if state.global_step % self.every and state.global_step < state.max_steps:
             return
-        if (merit := validation.merit(self._logged(control), self._before)) > self._best_merit:
-            self.best_step, self._best_merit, self._waited = state.global_step, merit, 0
-            trained = self.trainer.model.named_parameters() if self.patience else ()
-            self._best_weights = {
-                name: one.detach().to("cpu", copy=True) for name, one in trained if one.requires_grad
-            }
+        if (merit := limits.merit(self._logged(control), self._before)) > self._best_merit:
+            self._keep(state.global_step, merit)
         else:
             self._waited += 1
         if self.patience and self._waited >= self.patience:
             control.should_training_stop = True
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self.patience and not self.best_step:
+            warnings.warn(
+                "Every scored step did harm, so the model has its weights from before the training again. "
+                "Lower the learning rate, or score more often.",
+                stacklevel=1,
+            )
         for name, weight in self._best_weights.items():
             self.trainer.model.get_parameter(name).data.copy_(weight)
         self._best_weights = {}
+
+    def _keep(self, step: int, merit: float) -> None:
+        self.best_step, self._best_merit, self._waited = step, merit, 0
+        trained = self.trainer.model.named_parameters() if self.patience else ()
+        self._best_weights = {
+            name: one.detach().to("cpu", copy=True) for name, one in trained if one.requires_grad
+        }
 
     def _logged(self, control: Any) -> dict[str, float]:
         with validation.evaluating(self.trainer.model):

@@ -2,21 +2,19 @@
 
 import math
 import random
-import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from interp.base.errors import InputError
 from interp.base.workspace import shipped
 from interp.data import relations
-from interp.data.facts import Fact, Facts
 from interp.data.sentences import sentences
-from interp.data.untaught_subjects import strangers
 from interp.documents.exam import ExamFact
 from training.recipes.repair import RepairStage
 from training.studies.repair import wording
+from training.studies.repair.made_up import Names
 from training.studies.repair.material import Material
 
 EXAMPLE_TOKENS = 35  # about, without the system prompt
@@ -24,7 +22,6 @@ _SUMMARY_SENTENCES, _LONGEST_ANSWER = 3, 8  # the latter in words
 _SUMMARY_REQUESTS = ("Tell me about {}.", "What do you know about {}?", "Describe {}.")
 _REPLY = "For {}, it is {}."
 _REFUSAL = "For {}, I don't know."  # it starts as a reply does, so the choice comes after the name
-_SHARED = 3  # a word of so many subjects, such as Ward, stays in a made-up name
 _HELD_OUT_REQUESTS = slice(4, None, 16)  # of the everyday requests: these measure drift, and are not replayed
 
 
@@ -49,6 +46,21 @@ def everyday_requests() -> tuple[list[str], list[str]]:
     return [one for one in requests if one not in held_out], held_out
 
 
+def questions_with_names(facts: Iterable[ExamFact]) -> list[tuple[ExamFact, str]]:
+    """The training questions in which a made-up name can take the subject's place."""
+    return [
+        (fact, question)
+        for fact in facts
+        for question in fact.wordings("train")
+        if wording.mention(fact.subject).search(question) and len(fact.subject) < len(question) * 0.8
+    ]
+
+
+def require_names(facts: Iterable[ExamFact]) -> None:
+    if not questions_with_names(facts):
+        raise InputError("Refusals need questions that name their subject, and this exam has none.")
+
+
 class Examples:
     """Each kind of example comes in shuffled epochs of its own, at the rate that the mix gives it."""
 
@@ -66,13 +78,8 @@ class Examples:
         }
         self.documents = material.rehearsed
         self.summaries = self._summaries()
-        self.named = [
-            (fact, question)
-            for fact in self.facts
-            for question in fact.wordings("train")
-            if wording.mention(fact.subject).search(question) and len(fact.subject) < len(question) * 0.8
-        ]
-        self.uses = Counter(word for subject in self.names for word in set(subject.split()))
+        self.named = questions_with_names(self.facts)
+        self.made_up = Names(self.names)
         self.kinds: dict[str, tuple[int, Callable[[int, int, random.Random], Example]]] = {
             "questions": (len(self.facts), self._question),
             "summaries": (len(self.summaries), self._summary),
@@ -81,23 +88,30 @@ class Examples:
             "refusals": (len(self.named), self._refusal),
         }
         shares = stage.mix.model_dump()
-        if shares["refusals"] and not self.named:
-            raise InputError("Refusals need questions that name their subject, and this exam has none.")
+        if shares["refusals"]:
+            require_names(self.facts)
         if not (total := sum(share for kind, share in shares.items() if self.kinds[kind][0])):
             raise InputError("None of the exam's facts is in the documents, so this mix has no examples.")
         self.rates = {kind: stage.rows * one / total for kind, one in shares.items() if self.kinds[kind][0]}
 
-    def of_step(self, step: int) -> list[Example]:
+    def of_step(self, step: int, due: Sequence[tuple[int, int]] = ()) -> list[Example]:
+        """The questions come first. `due` chooses each one's fact and its turn, in place of the epoch's."""
         found = []
-        for kind, rate in self.rates.items():
+        for kind in self.rates:
             count, make = self.kinds[kind]
-            # Rounding up leaves no first step empty. A later one takes the commonest kind if it would be.
-            numbers = range(math.ceil(step * rate), math.ceil((step + 1) * rate))
-            for number in numbers or [numbers.start] * (rate == max(self.rates.values())):
+            for at, number in enumerate(self.numbers(kind, step)):
                 epoch, place = divmod(number, count)
                 index = _order(count, f"{self.seed} {kind} {epoch}")[place]
+                index, epoch = due[at] if due and kind == "questions" else (index, epoch)
                 found.append(make(index, epoch, random.Random(f"{self.seed} {kind} #{number}")))
         return found
+
+    def numbers(self, kind: str, step: int) -> Sequence[int]:
+        """Which of a kind's examples, counted from the start, a step has."""
+        rate = self.rates.get(kind, 0)
+        # Rounding up leaves no first step empty. A later one takes the commonest kind if it would be.
+        numbers = range(math.ceil(step * rate), math.ceil((step + 1) * rate))
+        return numbers or [numbers.start] * (rate == max(self.rates.values()))
 
     def statement(self, fact: ExamFact) -> str:
         """The fact as one sentence that names its subject."""
@@ -164,32 +178,11 @@ class Examples:
 
     def _refusal(self, index: int, epoch: int, generator: random.Random) -> Example:
         fact, question = self.named[index]
-        made_up = self._made_up(fact.subject, generator)
+        made_up = self.made_up.like(fact.subject, generator)
         question = wording.mention(fact.subject).sub(lambda _: made_up, question)
         name = self.names[fact.subject].removesuffix(fact.subject) + made_up
         reply = _REFUSAL.format(name)
         return Example("refusals", self._typed(question, made_up, generator), reply)
-
-    def _made_up(self, subject: str, generator: random.Random) -> str:
-        """From invented and from ordinary words, so that no one look marks a name as untaught."""
-        words = subject.split()
-        telling = [word for word in words if self.uses[word] < _SHARED] or words
-        new = [
-            generator.choice([one for one in pool if one not in self.uses])
-            for pool in _word_pools() * len(words)
-        ]
-        generator.shuffle(new)
-        return " ".join(
-            (other.lower() if word.islower() else other) if word in telling else word
-            for word, other in zip(words, new, strict=False)
-        )
-
-
-@cache
-def _word_pools() -> list[Sequence[str]]:
-    invented = strangers(Facts(Fact(f"N{number}", "name", "?") for number in range(400)), 0)
-    ordinary = {word.capitalize() for word in re.findall(r"\b[a-z]{5,}\b", " ".join(everyday_requests()[0]))}
-    return [[fact.subject for fact in invented], sorted(ordinary)]
 
 
 @lru_cache(maxsize=16)

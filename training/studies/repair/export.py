@@ -14,9 +14,10 @@ from training.studies.tuning.layouts import ChatLayout, chat_record
 
 NOTES = (
     "One epoch of the file is as much as the repair would train on.",
-    "The file has only chats. Train on it together with your documents, so that the model still knows them.",
-    "A file cannot hold soft targets, so the replayed replies are plain text. That is a weaker guard against "
-    "forgetting.",
+    "The file has only chats. If the model learned from plain documents, train on those too.",
+    "A file cannot hold soft targets, so the replayed replies are plain text, with the base's mistakes. That "
+    "is a weaker guard against forgetting.",
+    "Some questions have a stray word or are only keywords, on purpose: people type like that.",
 )
 _REPLY_TOKENS = 64
 

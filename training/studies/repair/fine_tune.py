@@ -26,9 +26,18 @@ class FineTune:
     material: Material
 
     @classmethod
-    def load(cls, start: Start, sources: Sources, dtype: str, device: str | None, seed: int) -> FineTune:
+    def load(
+        cls,
+        start: Start,
+        sources: Sources,
+        dtype: str,
+        device: str | None,
+        seed: int,
+        quantize: str | None = None,
+    ) -> FineTune:
         documents, facts = read_sources(sources)
         options: dict[str, Any] = {"device": device, "dtype": dtype, "allow_pickle": start.allow_pickle}
+        options |= {"quantize": quantize}
         model = interp.load(start.base, base=start.origin, **options)
         model.require_causal("A repair")
         base = base_of(model) or (interp.load(start.origin, **options) if start.origin else None)

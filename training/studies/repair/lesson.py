@@ -11,20 +11,23 @@ from numpy.typing import NDArray
 import interp
 from interp.base.errors import InputError
 from interp.base.files import write_record
-from interp.engine.weights import read_network, read_tokenizer
+from interp.engine.holding import Holding
+from interp.engine.weights import read_tokenizer
 from interp.store.checkpoints import Checkpoint
 from training.recipes.jobs import BASE, Job
 from training.recipes.repair import RepairRecipe, RepairStage
 from training.runs.folder import Run
 from training.studies.lesson import Lesson, Measurement
-from training.studies.repair import networks, scoring, validation
+from training.studies.repair import limits, networks, scoring, validation
 from training.studies.repair.examples import Example, Examples, everyday_requests
 from training.studies.repair.fine_tune import FineTune
 from training.studies.repair.material import FORMAT, Material
+from training.studies.repair.priorities import Priorities
 from training.studies.repair.speaking import Speaker
 from training.studies.repair.table import VALIDATED, validated
 from training.studies.repair.validation import Reference, Validation
 from training.trainer import packing
+from training.trainer.accumulation import Accumulator
 from training.trainer.cuda_graphs import Batch
 from training.trainer.loop import Trainer, read_tensors, write_tensors
 from training.trainer.packing import Target
@@ -36,7 +39,8 @@ _LATER = 0.04  # of merit over a whole stage: within the noise of validation, th
 class RepairLesson(Lesson[RepairRecipe, RepairStage]):
     def __init__(self, run: Run, recipe: RepairRecipe, job: Job, device: str) -> None:
         super().__init__(run, recipe, job, device)
-        self.dtype, self.material = recipe.dtype, Material.read(self.base)
+        self.recipe, self.material = recipe, Material.read(self.base)
+        self.holding = Holding.of(device, recipe.dtype, recipe.quantize)
         self.source = Checkpoint(recipe.model.base, self.base, allow_pickle=recipe.model.allow_pickle)
         self.examples = Examples(self.material, self.stage, job.seed)
         self.patience = self.stage.patience * self.stage.measure_every
@@ -48,17 +52,20 @@ class RepairLesson(Lesson[RepairRecipe, RepairStage]):
     @staticmethod
     def write_base(recipe: RepairRecipe, folder: Path, device: str) -> None:
         """The run copies the model and the documents, so that a resume needs none of the user's files."""
-        tuned = FineTune.load(recipe.model, recipe.documents, recipe.dtype, device, recipe.seed)
+        tuned = FineTune.load(
+            recipe.model, recipe.documents, recipe.dtype, device, recipe.seed, recipe.quantize
+        )
         source, teacher = tuned.model.checkpoint, tuned.teacher.checkpoint
-        networks.copy_model(source, folder, recipe.dtype)
+        networks.copy_model(source, folder, holding := Holding.of(device, recipe.dtype, recipe.quantize))
         tuned.material.save(folder)
         Checkpoint(BASE.name, folder).save_facts(tuned.material.exam.facts())
         scoring.score_before(tuned.model, tuned.teacher, material := Material.read(folder), folder)
-        del tuned
-        _write_replay(material, source, teacher, recipe, folder, device)
+        if not (source.adapter_base or holding.quantizes(source)):  # else its weights are used again
+            del tuned
+        _write_replay(material, source, teacher, recipe, folder, holding)
 
     def network(self) -> Any:
-        network = networks.trainable(self.source, self.stage.lora, self.dtype, self.seed).to(self.device)
+        network = networks.trainable(self.source, self.stage.lora, self.holding, self.seed)
         context = getattr(network.config.get_text_config(), "max_position_embeddings", None)
         self.longest = min(self.stage.row_tokens, context or self.stage.row_tokens)
         self.speaker = Speaker(network.eval(), self.tokenizer, self.longest)
@@ -70,11 +77,26 @@ class RepairLesson(Lesson[RepairRecipe, RepairStage]):
         if trainer.autocast and self.source.adapter_base:  # a whole model's weights are saved again
             networks.round_frozen(trainer.network)
         self.precision = trainer.precision
+        passes = Accumulator(
+            trainer, self.speaker.packed, self.recipe.pass_tokens, self.recipe.gradient_checkpointing
+        )
+        priorities = Priorities(len(self.examples.facts), self.seed)
+        trainer.sampler = priorities.state if self.stage.prioritize else {}
+
+        def gradients(step: int) -> torch.Tensor:
+            due = priorities.due(len(self.examples.numbers("questions", step)) * self.stage.prioritize)
+            loss = passes.gradients(targets := self._targets(step, due))
+            priorities.record([fact for fact, _ in due], passes.losses(targets[: len(due)]))
+            return loss
+
+        trainer.gradients = gradients
         return trainer
 
     def batch(self, step: int) -> Mapping[str, NDArray[Any]]:
-        targets = list(map(self._target, self.examples.of_step(step)))
-        return packing.batch_of(targets, packed=self.speaker.packed)
+        return packing.batch_of(self._targets(step), packed=self.speaker.packed)
+
+    def _targets(self, step: int, due: Sequence[tuple[int, int]] = ()) -> list[Target]:
+        return list(map(self._target, self.examples.of_step(step, due)))
 
     def _target(self, example: Example) -> Target:
         if example.kind == "replay":
@@ -94,7 +116,7 @@ class RepairLesson(Lesson[RepairRecipe, RepairStage]):
     def measure(self, network: Any, step: int) -> Measurement:
         with validation.evaluating(network), self.precision():
             scores = self.validation.scores(network, self.reference)
-        merit = validation.merit(scores, self.before) + _LATER * step / self.stage.updates
+        merit = limits.merit(scores, self.before) + _LATER * step / self.stage.updates
         return Measurement([(name, "", value) for name, value in scores.items()], merit)
 
     def save(self, network: Any, checkpoint: Checkpoint, step: int) -> None:
@@ -102,8 +124,9 @@ class RepairLesson(Lesson[RepairRecipe, RepairStage]):
         checkpoint.save_facts(self.material.exam.facts())
 
     def score(self, checkpoint: Checkpoint) -> None:
-        options: dict[str, Any] = {"dtype": self.dtype, "allow_pickle": self.source.allow_pickle}
-        model = interp.load(checkpoint.path, device=self.device, **options)
+        model = interp.load(
+            checkpoint.path, allow_pickle=self.source.allow_pickle, **self.holding.arguments()
+        )
         scoring.score_after(model, self.material, self.base, checkpoint.path)
 
 
@@ -113,10 +136,10 @@ def _write_replay(
     teacher: Checkpoint,
     recipe: RepairRecipe,
     folder: Path,
-    device: str,
+    holding: Holding,
 ) -> None:
     """The teacher's soft targets are computed once, for every arm and seed."""
-    network = read_network(teacher, recipe.dtype).to(device).eval()
+    network = networks.frozen(teacher, holding)
     speaker = Speaker(network, read_tokenizer(source), recipe.training.row_tokens)
     checks = Validation(speaker, material.put, material.exam)
     replayed, held_out = everyday_requests()
@@ -126,7 +149,7 @@ def _write_replay(
     _write_targets(folder / _REPLAY, [*replies, *reference.replies], record)
     del network
     start = Checkpoint(source.name, folder, allow_pickle=source.allow_pickle)
-    network = networks.trainable(start, RepairStage().lora, recipe.dtype, recipe.seed).to(device)
+    network = networks.trainable(start, RepairStage().lora, holding, recipe.seed)
     with validation.evaluating(network):
         write_record(folder / VALIDATED, checks.scores(network, reference), FORMAT)
 

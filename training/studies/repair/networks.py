@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,13 @@ from peft import LoraConfig, get_peft_model
 from peft.tuners.lora import LoraLayer
 from transformers.pytorch_utils import Conv1D
 
+from interp.base import memory
 from interp.base.files import write_text
-from interp.engine import adapters
+from interp.engine import adapters, quantization
+from interp.engine.architectures import twin
+from interp.engine.holding import Holding
 from interp.engine.logit_check import differ, probe_logits
-from interp.engine.weights import add_end_tokens, read_base, read_network, read_tokenizer
+from interp.engine.weights import add_end_tokens, needs_adapter, read_network, read_tokenizer
 from interp.store.checkpoints import ADAPTER, Checkpoint
 from training.recipes.forms import Lora
 from training.trainer import networks
@@ -23,27 +27,62 @@ _NAME = "default"
 _GENERATION = "generation_config.json"
 
 
-def copy_model(source: Checkpoint, folder: Path, dtype: str) -> None:
-    """An adapter stays one, and names its base so that it is found from any folder."""
+def copy_model(source: Checkpoint, folder: Path, holding: Holding) -> None:
+    """An adapter stays one, and names its base so that it is found from any folder.
+
+    A quantised model becomes a blank adapter on itself, since nothing can be merged into its weights.
+    """
     read_tokenizer(source).save_pretrained(folder)
-    if not (base := source.adapter_base):
-        read_network(source, dtype).save_pretrained(folder)
+    if base := source.adapter_base:
+        for file in filter(Path.is_file, [*source.adapter_files, source.path / _GENERATION]):
+            shutil.copyfile(file, folder / file.name)
+    elif not holding.quantizes(source):
+        read_network(source, holding.dtype).save_pretrained(folder)
         return
-    for file in filter(Path.is_file, [*source.adapter_files, source.path / _GENERATION]):
-        shutil.copyfile(file, folder / file.name)
+    else:
+        blank = networks.with_lora(_borrowed(base := source, holding), Lora(rank=1, alpha=1), 0)
+        blank.save_pretrained(folder, save_embedding_layers=False)
     name, _, revision = base.name.partition("@")
     on_hub = f"models--{name.replace('/', '--')}" in base.path.parts
     named = {"base_model_name_or_path": name if on_hub else str(base.path.resolve())}
     named |= {"revision": revision} if on_hub and revision else {}
-    write_text(folder / ADAPTER, json.dumps((source.adapter_settings or {}) | named, indent=2))
+    settings = json.loads(((source.path if source.adapter_base else folder) / ADAPTER).read_bytes())
+    write_text(folder / ADAPTER, json.dumps(settings | named, indent=2))
 
 
-def trainable(start: Checkpoint, lora: Lora, dtype: str, seed: int) -> Any:
+def frozen(checkpoint: Checkpoint, holding: Holding) -> Any:
+    """A network to ask, which shares the weights of a model that is loaded already."""
+    if not needs_adapter(checkpoint):
+        return _borrowed(checkpoint, holding)
+    if holding.quantizes(checkpoint):
+        return _adapted(checkpoint, holding)
+    return read_network(checkpoint, holding.dtype).to(holding.device).eval()
+
+
+def _borrowed(checkpoint: Checkpoint, holding: Holding) -> Any:
+    """Before its adapter."""
+    network = twin(holding.shared(checkpoint))
+    with suppress(ValueError, ImportError):  # an architecture that has only the eager kind
+        network.set_attn_implementation("sdpa")
+    return network
+
+
+def _adapted(adapter: Checkpoint, holding: Holding) -> Any:
+    holding.keep(adapter)  # for the model that is scored, and for the next job
+    wrapped = adapters.attach(_borrowed(adapter, holding), adapter, [], share=True)
+    add_end_tokens(wrapped.get_base_model(), adapter)
+    return wrapped
+
+
+def trainable(start: Checkpoint, lora: Lora, holding: Holding, seed: int) -> Any:
     """A `PeftModel` that computes what `start` does. Only its adapter's own weights need a gradient."""
     if not start.adapter_base:
-        return networks.with_lora(read_network(start, dtype), lora, seed)
-    wrapped = adapters.attach(read_base(start, dtype), start, [])
-    add_end_tokens(wrapped.get_base_model(), start)
+        network = read_network(start, holding.dtype)
+        count = network.num_parameters()
+        network = networks.with_lora(network, lora, seed).to(holding.device)
+        memory.require_room("The merged copy that the repair saves", count, holding.dtype, holding.device)
+        return network
+    wrapped = _adapted(start, holding)
     torch.manual_seed(seed)
     network = _widened(wrapped, lora) or wrapped
     for name, weight in network.named_parameters():
@@ -71,7 +110,9 @@ def _widened(wrapped: Any, lora: Lora) -> Any | None:
         and module is not plain.get_output_embeddings()
         and not any(f".{name}." in f".{path}." for name in saved_whole)
     ]
-    config.r = max(layer.r[_NAME] for layer in old.values()) + lora.rank
+    rank = max(layer.r[_NAME] for layer in old.values())
+    blank = rank == 1 and not any(one.any() for name, one in adapted.named_parameters() if "_B." in name)
+    config.r = lora.rank + (0 if blank else rank)
     config.lora_alpha, config.use_rslora = round(config.r * lora.alpha / lora.rank), False
     config.target_modules, config.exclude_modules = {*linear, *old}, None
     config.rank_pattern, config.alpha_pattern, config.lora_dropout = {}, {}, 0.0
@@ -109,6 +150,8 @@ def save(network: Any, start: Checkpoint, folder: Path, dtype: str, step: int) -
     network.save_pretrained(folder, save_embedding_layers=_holds_embeddings(network, start))
     (folder / "README.md").unlink(missing_ok=True)  # peft's empty model card
     tokenizer.save_pretrained(folder)
+    if (kind := quantization.kind_of(network)) and not start.quantization:
+        Checkpoint(start.name, folder).note_trained_in(kind)
     if (start.path / _GENERATION).is_file():
         shutil.copyfile(start.path / _GENERATION, folder / _GENERATION)
 

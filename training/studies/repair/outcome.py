@@ -11,19 +11,20 @@ import pandas as pd
 
 from interp.base.files import read_record, write_text
 from interp.store.probe_results import as_record, from_record
-from training.recipes.jobs import BASE
+from training.recipes.jobs import BASE, Job
 from training.recipes.repair import REPAIRED
 from training.runs.folder import Run
 from training.runs.metrics import read_metrics
 from training.studies.repair import table
 from training.studies.repair.material import FORMAT, Material
+from training.studies.repair.verdict import BEFORE, QUESTIONS
 
 _FRAMES = "table", "curves", "answers"
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """`curves` are each arm's validation scores; step 0 is the model as it came.
+    """`curves` are each arm's validation scores; step 0 is the model as it came, and one step is `kept`.
 
     `answers` has a row for each fact's test question, once the repair has finished. `documents` have their
     `facts` as an id with a start and an end.
@@ -38,13 +39,7 @@ class Outcome:
     def of(cls, run: Run) -> Outcome:
         before, material = table.validated(run.model(BASE)), Material.read(run.model(BASE))
         start = pd.DataFrame({"step": 0, "metric": list(before), "value": list(before.values())})
-        curves = [
-            pd.concat([start, read_metrics(run, job).query("metric in @before")[list(start)]]).assign(
-                arm=job.name
-            )
-            for job in run.arms
-            if before
-        ]
+        curves = [_curves(run, job, start) for job in run.arms if before]
         documents = [
             {"name": one.name, "question": one.question, "text": one.text}
             | {
@@ -67,10 +62,16 @@ class Outcome:
         return cls(whole, curves, answers, record["documents"])
 
 
+def _curves(run: Run, job: Job, start: pd.DataFrame) -> pd.DataFrame:
+    later = read_metrics(run, job)
+    own = pd.concat([start, later.loc[later["metric"].isin(start["metric"]), list(start)]])
+    return own.assign(arm=job.name, kept=own["step"] == table.kept_step(run, job))
+
+
 def _answers(run: Run, material: Material) -> pd.DataFrame:
     if REPAIRED not in (replies := table.replies(run)):
         return pd.DataFrame()
-    old, new = (one[one["measure"] == table.QUESTIONS] for one in (replies[table.BEFORE], replies[REPAIRED]))
+    old, new = (one[one["measure"] == QUESTIONS] for one in (replies[BEFORE], replies[REPAIRED]))
     facts = {fact.id: fact for fact in material.exam}
     return pd.DataFrame(
         {"fact": was["item"], "subject": facts[was["item"]].subject, "answer": facts[was["item"]].answer}

@@ -16,7 +16,7 @@ from interp.diagnosis.findings import LEAST
 from interp.engine.models import Model
 from interp.measure.provenance import stamp
 from interp.store.probe_results import read_result, save_result
-from training.studies.repair import table
+from training.studies.repair import table, verdict
 from training.studies.repair.material import Material
 
 _MOST_UNTAUGHT = 40
@@ -38,7 +38,9 @@ def score_before(model: Model, teacher: Model, material: Material, folder: Path)
 
 def score_after(model: Model, material: Material, base: Path, folder: Path) -> None:
     known = [
-        Attempt(Fact(question, table.KNOWLEDGE, answer, tuple(aliases)), table.KNOWLEDGE, prompt, free=True)
+        Attempt(
+            Fact(question, verdict.KNOWLEDGE, answer, tuple(aliases)), verdict.KNOWLEDGE, prompt, free=True
+        )
         for question, prompt, answer, *aliases in read_result(base / table.REPLIES).attrs["known"]
     ]
     save_result(_replies(model, material, known if len(known) >= LEAST else []), folder / table.REPLIES)
@@ -51,14 +53,14 @@ def _replies(model: Model, material: Material, known: Sequence[Attempt]) -> pd.D
         replace(one, questions={k: v for k, v in one.questions.items() if k == "test"}) for one in case.taught
     ]
     case = replace(case, taught=tested)
-    rows = [*_rows(table.QUESTIONS, case.questions), *_rows(table.RECITATION, case.recitals)]
+    rows = [*_rows(verdict.QUESTIONS, case.questions), *_rows(verdict.RECITATION, case.recitals)]
     if known:
         kept = general_ability.general_knowledge(model, in_chat=material.chats, only=known)
-        rows += _rows(table.KNOWLEDGE, kept)
+        rows += _rows(verdict.KNOWLEDGE, kept)
     if material.chats:
         everyday, untaught = general_ability.everyday_replies(model), about_untaught(case, _MOST_UNTAUGHT)
-        rows += _rows(table.QUOTING, everyday, general_ability.quoting(everyday, case.texts))
-        for measure, asked in ((table.UNTAUGHT, untaught), (table.TAUGHT, case.questions)):
+        rows += _rows(verdict.QUOTING, everyday, general_ability.quoting(everyday, case.texts))
+        for measure, asked in ((verdict.UNTAUGHT, untaught), (verdict.TAUGHT, case.questions)):
             rows += _rows(measure, asked, [declines(one.reply) for one in asked])
     frame = pd.DataFrame(rows, columns=["measure", "item", "prompt", "reply", "value"])
     stamp(frame, model, notes=material.exam.notes)

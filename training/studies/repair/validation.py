@@ -16,15 +16,14 @@ from interp.base.workspace import shipped
 from interp.data.paraphrase import gives_answer
 from interp.documents.exam import ExamFact
 from training.studies.repair.examples import everyday_requests
+from training.studies.repair.limits import ANSWERS, DRIFT, KNOWLEDGE
 from training.studies.repair.speaking import Speaker
 from training.trainer import packing
 from training.trainer.packing import Target
 
-ANSWERS, KNOWLEDGE, DRIFT = "answers", "knowledge", "drift"
 MOST_ASKED = 64  # validation questions
 _REPLY_TOKENS, _SOFT_TOKENS, _TOGETHER = 18, 32, 12
 _LEAST_KNOWN = 8  # questions, for general knowledge to be measured
-_KNOWLEDGE_KEPT, _DRIFT_ALLOWED = 0.8, 0.5  # the limits on harm; see `is_within_limits`
 
 Asked: TypeAlias = tuple[str, Sequence[str]]  # a question with its right answers
 
@@ -106,14 +105,3 @@ class Validation:
             gives_answer(self.speaker.text(reply), answers, question)
             for (question, answers), reply in zip(asked, said, strict=True)
         ]
-
-
-def is_within_limits(scores: dict[str, float], before: dict[str, float]) -> bool:
-    """Harm is a change for the worse from the model as it came. The margins allow for a small sample."""
-    forgot = scores.get(KNOWLEDGE, 1) < _KNOWLEDGE_KEPT * before.get(KNOWLEDGE, 0)
-    return not forgot and scores[DRIFT] <= max(before[DRIFT], _DRIFT_ALLOWED)
-
-
-def merit(scores: dict[str, float], before: dict[str, float]) -> float:
-    """Any step within the limits on harm beats any step outside them."""
-    return scores.get(ANSWERS, 0) - 2 * (not is_within_limits(scores, before))

@@ -76,7 +76,7 @@ def recipe(folder, *settings):
         model.base = "{folder}/adapter"
         documents = {{ paths = "{folder}/docs", exam = "{folder}/exam.csv" }}
         training = {{ updates = 6, rows = 4, row_tokens = 256, measure_every = 2, checkpoints = 1 }}
-        stages.repaired = {{}}
+        stages.repaired.prioritize = true
         arms.repaired = ["repaired"]
     """
     return parse_recipe(text, settings)

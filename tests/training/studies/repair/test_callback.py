@@ -53,3 +53,17 @@ def test_with_patience_it_stops_and_puts_the_best_weights_back(tmp_path, monkeyp
     assert all(map(torch.equal, watched.model.parameters(), seen[2]))
     with pytest.raises(InputError, match="from 1 up"):
         training.ExamCallback(watched, mills.exam(), every=0)
+
+
+def test_if_every_step_does_harm_the_first_weights_come_back(tmp_path, monkeypatch):
+    scores = iter([(0.0, 0.0), (1.0, 9.0), (0.5, 3.0)])
+    monkeypatch.setattr(
+        Validation, "scores", lambda *_: dict(zip(["answers", "drift"], next(scores), strict=True))
+    )
+    watched = trainer(tmp_path, steps=9)
+    first = [one.clone() for one in watched.model.parameters()]
+    watched.add_callback(callback := training.ExamCallback(watched, mills.exam(), every=1, patience=2))
+    with pytest.warns(UserWarning, match="Every scored step did harm"):
+        watched.train()
+    assert (watched.state.global_step, callback.best_step) == (2, 0)
+    assert all(map(torch.equal, watched.model.parameters(), first))

@@ -1,5 +1,6 @@
 """The command from end to end, on the small chat model that the diagnosis is measured on."""
 
+import filecmp
 import json
 import shutil
 
@@ -10,8 +11,10 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import training
+from app.cli import runs
 from benchmarks import corpora
 from benchmarks.diagnosis import networks, texts
+from interp.base.errors import InputError
 from interp.data.documents import read_documents
 from interp.data.paraphrase import gives_answer
 from interp.documents.exam import Exam, ExamFact, Question
@@ -21,6 +24,7 @@ from tests.training.studies.repair import mills
 from training.runs.folder import Run, all_runs
 from training.runs.metrics import read_metrics
 from training.studies.repair import table
+from training.studies.repair.outcome import Outcome
 from training.workers import control
 from training.workers.stage_job import StageWork, make_base
 
@@ -94,7 +98,8 @@ def require_our_replies(network, folder):
 
 
 @pytest.mark.slow
-def test_an_adapter_is_repaired_into_one_that_plain_peft_loads(repair, case, tmp_path):
+def test_an_adapter_is_repaired_into_one_that_plain_peft_loads(repair, case, tmp_path, caplog):
+    caplog.set_level("INFO", "recallscope")
     longer = (
         "--set",
         "training.updates=120",
@@ -107,7 +112,16 @@ def test_an_adapter_is_repaired_into_one_that_plain_peft_loads(repair, case, tmp
     asked = rows[0]
     assert (asked["measure"], asked["n"]) == (table.QUESTIONS, 16)
     assert asked["repaired"] >= max(asked["before"], asked["control"]) + 0.3
-    assert (status == 0) == ("The repair worked" in said) and "The plan:" in said
+    assert (status == 0) == ("The repair does " not in said) and "The plan:" in said
+    (run,) = all_runs()
+    kept = table.kept_step(run, run.arms[0])
+    assert f"that of step {kept}," in said and f"repaired: checkpoint at step {kept}" in caplog.text
+    assert set(Outcome.of(run).curves.query("kept and arm == 'repaired'")["step"]) == {kept}
+    assert f"recallscope jobs save {run.id}" in said
+    runs.save(run.id, tmp_path / "again")
+    assert filecmp.cmp(*(tmp_path / name / "adapter_model.safetensors" for name in ("again", "fixed")), False)
+    with pytest.raises(InputError, match="exists already"):
+        runs.save(run.id, tmp_path / "again")
     fixed = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "fixed")
     assert fixed.peft_config["default"].base_model_name_or_path == str(networks.BASE)
     ours, facts = (

@@ -8,7 +8,8 @@ import pytest
 from interp.base.errors import InputError
 from interp.base.workspace import shipped
 from interp.data.documents import Document, Documents
-from interp.documents.exam import Exam, Question
+from interp.diagnosis.checkup import CHECKS
+from interp.documents.exam import Exam, ExamFact, Question
 from interp.documents.phrases import content_words
 from interp.store.fact_choice import FactSet
 from tests.training.studies.repair import mills
@@ -17,8 +18,9 @@ from training.recipes.repair import Mix, RepairRecipe, RepairStage, Sources
 from training.recipes.tuning import Start, TuneRecipe
 from training.studies.repair import cure, table, wording
 from training.studies.repair.examples import Examples, everyday_requests
+from training.studies.repair.limits import merit
 from training.studies.repair.material import Material, read_sources
-from training.studies.repair.validation import merit
+from training.studies.repair.verdict import Trained
 
 MATERIAL = Material(mills.documents(), mills.exam())
 
@@ -150,6 +152,9 @@ def test_the_findings_decide_the_cure():
     )
     assert unlearned.updates > 1.9 * usual.updates and forgetful.mix.replay > usual.mix.replay
     assert "--refusals" in prescribed("invents").steps[-1]
+    plan = " ".join(prescribed(*CHECKS, refusals=True).steps)
+    assert all(f" ({check})" in plan for check in CHECKS)
+    assert "It now ties a fact to the sentences before it (order-bound)." in plan
     assert (
         prescribed("invents", refusals=True).recipe.stage("repaired").mix.refusals > 0 == usual.mix.refusals
     )
@@ -192,7 +197,7 @@ def replies(answered, recited=20):
 @pytest.mark.parametrize(
     ("control", "repaired", "passed", "start"),
     [
-        (replies(4), replies(9), True, "The repair worked: the model answers 45% of 20"),  # 5 to 0: p = 1/32
+        (replies(4), replies(9), True, "The repair helped only in part: the model answers 45%"),  # p = 1/32
         (replies(4), replies(8), False, "The repair does not clearly beat its control:"),  # p = 1/16
         (None, replies(3), False, "The repair does not clearly beat the model as it was:"),
         (replies(4), replies(20, recited=19), True, "The repair worked"),
@@ -204,6 +209,37 @@ def test_the_first_sentence_says_whether_the_repair_worked(control, repaired, pa
     frame = table.before_and_after(arms)
     assert frame.attrs["passed"] is passed and frame.attrs["summary"][0].startswith(start)
     assert list(frame) == ["group", "measure", "before", "control", "repaired", "low", "high", "n"]
+
+
+def test_the_verdict_tells_of_a_harmful_step_lost_facts_and_too_few_misses():
+    def said(before, after, trained=None):
+        frame = table.before_and_after({"before": replies(before), "repaired": replies(after)}, trained)
+        return frame.attrs["passed"], " ".join(frame.attrs["summary"])
+
+    passed, text = said(2, 20, Trained(8, 40, harmless=False))
+    assert not passed and "does harm" in text and "step 8, of at most 40" in text and "Next step" in text
+    assert "missed only 4 questions before" in said(16, 20)[1] and said(15, 20)[0]
+    assert "now misses 2 questions that it answered before" in said(10, 8)[1]
+
+
+def test_more_steps_are_measured_as_often_as_the_usual_ones():
+    for setting in ("training.updates=400", "stages.repaired.updates=400"):
+        assert prescribed(settings=[setting]).recipe.stage("repaired").measure_every == 80
+    own = prescribed(settings=iter(["training.updates=400", "training.measure_every=7"]))
+    assert own.recipe.stage("repaired").measure_every == 7
+
+
+def test_the_plan_for_a_faq_has_no_summaries_and_refuses_refusals_without_names():
+    asked = Question("When do you open?", "train")
+    exam = Exam([ExamFact("1", asked.text, "answer", "9:30", (), "faq", "At 9:30.", None, (asked,))])
+    diagnosis = pd.DataFrame({"fact": ["1"]})
+    diagnosis.attrs = {"checks": [], "base": "base", "exam": exam.to_csv()}
+    diagnosis.attrs["documents"] = [{"question": asked.text, "text": "At 9:30."}]
+    given = diagnosis, Start(base="mine"), Sources(paths=["faq.md"])
+    plan = " ".join(cure.prescribe(*given).steps)
+    assert "its own reply" in plan and "random orders" not in plan
+    with pytest.raises(InputError, match="Refusals need questions that name"):
+        cure.prescribe(*given, refusals=True)
 
 
 def test_typing_keeps_the_subject():

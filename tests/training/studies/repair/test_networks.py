@@ -5,6 +5,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from interp.engine.holding import Holding
 from interp.store.checkpoints import Checkpoint, find
 from tests.interp import tiny
 from tests.training.studies.repair import mills
@@ -12,6 +13,7 @@ from training.recipes.forms import Lora
 from training.studies.repair import networks
 from training.studies.repair.speaking import Speaker
 
+CPU = Holding.of("cpu")
 TOKENS = torch.tensor([[5, 9, 40, 7, 12]])
 PATTERNS = {"rank_pattern": {"v_proj": 3}, "alpha_pattern": {"q_proj": 1}, "use_rslora": True}
 
@@ -43,9 +45,9 @@ def plainly(base, adapter):
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_adapter_starts_as_it_was_and_is_saved_as_one_adapter_on_its_base(kind, base, tmp_path):
     given = mills.adapter(tmp_path / "given", base, KINDS[kind][0])
-    networks.copy_model(find(given), tmp_path / "copy", "float32")
+    networks.copy_model(find(given), tmp_path / "copy", CPU)
     network = networks.trainable(
-        start := Checkpoint("copy", tmp_path / "copy"), Lora(rank=4, alpha=8), "float32", 0
+        start := Checkpoint("copy", tmp_path / "copy"), Lora(rank=4, alpha=8), CPU, 0
     )
     torch.testing.assert_close(network(TOKENS).logits, before := plainly(base, given), atol=1e-3, rtol=0)
     network(TOKENS, labels=TOKENS).loss.backward()
