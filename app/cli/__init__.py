@@ -52,7 +52,7 @@ def serve(
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
     device: Annotated[
         str | None,
-        typer.Option(help="The sidebar's first device: cpu, cuda, cuda:N or mps. By default a GPU."),
+        typer.Option(help="The sidebar's first device: cpu, cuda, cuda:N, mps or auto. By default a GPU."),
     ] = None,
     workspace: WorkspaceOption = None,
 ) -> None:

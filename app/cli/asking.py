@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from app.cli.output import say, show, watched
 from interp.base.errors import InputError
+from interp.base.footprint import precision
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,7 +48,9 @@ def print_rows(frame: pd.DataFrame, as_json: bool, hidden: Sequence[str] = ()) -
         hidden += ["wording"] * bool((frame["wording"] == frame["form"]).all())
     if not as_json and (frame.attrs.get("form_roles") or "form" not in frame) and wordings:
         say(f"Forms: {'; '.join(provenance.forms(frame.attrs))}.")
-    made = {name: frame.attrs[name] for name in ("dtype", "backend")}
+    made = {name: frame.attrs[name] for name in ("dtype", "quantize", "backend") if name in frame.attrs}
+    if not as_json and (held := precision(made.get("dtype", "float32"), made.get("quantize"))) != "float32":
+        say(f"Precision: {held}.")
     show(frame.assign(**made).to_dict("records"), as_json, [*made, *hidden])
 
 

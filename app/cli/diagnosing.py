@@ -80,6 +80,7 @@ def diagnose(
     """Find why a fine-tune does not give its facts, from its --documents or from a table of --facts."""
     from app.workflows.diagnosing import as_table, gated_accuracy
     from app.workflows.document_sources import is_exam
+    from interp.diagnosis.findings import conclusion
 
     refuse("does not go with --by-check", by_form=by_form and by_check)
     if from_documents := bool(documents or more or exam or (not taught and not form and is_exam(scope))):
@@ -112,6 +113,7 @@ def diagnose(
     if evidence and not json:
         print()
         show(frame.attrs["evidence"], False)
+        say(conclusion(frame.attrs["evidence"]))
     for sentence in frame.attrs["summary"]:  # last, where a long table does not push it off the screen
         say(sentence)
     if fail_under is not None and mean < fail_under:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from app.cli.options import Device, Encoding, Json, WorkspaceOption
+from app.cli.options import Device, Encoding, Json, MaxMemory, Precision, Quantize, WorkspaceOption, limits
 from app.cli.output import say, show, watched
 from interp.base.errors import InputError, counted
 
@@ -20,7 +20,7 @@ WriterName = Annotated[
     typer.Option(
         metavar="MODEL",
         help="The model that writes the questions: a Hugging Face name, a folder, or MODEL@URL for an "
-        "OpenAI-compatible API, which is then sent the documents. By default Flan-T5, on this machine.",
+        "OpenAI-compatible API, which is then sent the documents. By default a model on this machine.",
     ),
 ]
 
@@ -47,6 +47,9 @@ def exam(
     split_by: SplitBy = "auto",
     encoding: Encoding = "utf-8",
     device: Device = None,
+    max_memory: MaxMemory = None,
+    dtype: Precision = "float32",
+    quantize: Quantize = None,
     as_json: Json = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -64,6 +67,8 @@ def exam(
         corrected = read_exam(output) if output and output.expanduser().exists() else None
     except InputError as error:
         raise InputError(f"{output} exists, and is left as it is. {error}") from error
+    held: dict[str, Any] = {"device": device, "dtype": dtype, "quantize": quantize}
+    held |= {"max_memory": limits(max_memory, device)}
     read = read_documents(*documents, encoding=encoding, split=split_by)
     for note in read.notes:
         say(note)
@@ -72,12 +77,13 @@ def exam(
     if not kept.exam_file(read, fingerprint, **options).is_file():
         say(f"Writing an exam on {counted(len(read), 'document')}. If you stop it, it resumes the next time.")
         with watched("Writing the exam"):
-            write_exam(read, interp.load(base, device=device) if base else None, device=device, **options)
+            write_exam(read, interp.load(base, **held) if base else None, device=device, **options)
     written = kept.kept_exam(read, fingerprint, corrected=corrected, copy=output, **options)
     assert written is not None
     if output:
         kept.export(written, output)
-    show(written.to_frame().to_dict("records"), as_json, hidden=("sentence", "source"))
+    if as_json or not output:
+        show(written.to_frame().to_dict("records"), as_json, hidden=("sentence", "source"))
     for note in written.notes:
         say(note)
     known = f", of which {base} already knows {sum(fact.known for fact in written):,}" if base else ""

@@ -64,7 +64,23 @@ Layers = Annotated[
         "--layer", help="0 is the embedding, and k the k-th block's output. Can be repeated. Default: all."
     ),
 ]
-Device = Annotated[str | None, typer.Option(help="By default a GPU when there is one.")]
+Device = Annotated[
+    str | None,
+    typer.Option(
+        help="cpu, cuda, cuda:N or mps; or auto, to spread the model over the GPUs, the CPU and the disk. By "
+        "default a GPU when there is one."
+    ),
+]
+MaxMemory = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="DEVICE=SIZE",
+        help="With --device auto: the most weights that a device holds, as in cuda:0=20GB. Can be repeated.",
+    ),
+]
+Quantize = Annotated[
+    Literal["int8", "nf4"] | None, typer.Option(help="Hold the weights in 8 or 4 bits, to save memory.")
+]
 Precision = Annotated[
     Literal["float32", "bfloat16", "float16", "float64"], typer.Option(help="The precision to compute in.")
 ]
@@ -94,6 +110,21 @@ def pairs_of(file: str, scope: Scope) -> list[Pair]:
         scope.facts.encoding,
         lambda: scope.view("complete").load()[0].tokenizer,
     )
+
+
+def limits(given: list[str] | None, device: str | None) -> dict[str, str] | None:
+    """Of --max-memory."""
+    from interp.base.footprint import AUTO, as_bytes
+
+    refuse(f"goes with --device {AUTO}", max_memory=None if device == AUTO else given or None)
+    found = {}
+    for one in (part.strip() for own in given or () for part in own.split(",")):
+        name, equals, size = (part.strip() for part in one.partition("="))
+        if not equals:
+            raise InputError(f"{one!r} limits no device. Write DEVICE=SIZE, such as --max-memory cpu=8GB.")
+        as_bytes(size)
+        found[f"cuda:{name}" if name.isdecimal() else name] = size
+    return found or None
 
 
 def position(text: str | None) -> Any:
@@ -170,7 +201,9 @@ def _scope(
         list[str] | None, typer.Option(metavar="DIRECTION", help="Remove a saved direction.")
     ] = None,
     device: Device = None,
+    max_memory: MaxMemory = None,
     dtype: Precision = "float32",
+    quantize: Quantize = None,
     backend: Backend = "transformer-lens",
     allow_pickle: Annotated[
         bool, typer.Option("--allow-pickle", help="Load weights that are not in safetensors.")
@@ -196,7 +229,9 @@ def _scope(
         facts=chosen,
         interventions=tuple(stack),
         dtype=dtype,
+        quantize=quantize,
         device=device,
+        max_memory=limits(max_memory, device),
         allow_pickle=allow_pickle,
         backend=backend,
         base=base,

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from typer import Option
 
-from app.cli import runs
+from app.cli import placing, runs
 from app.cli.asking import note, print_rows, refuse, result
 from app.cli.diagnosing import (
     BELOW_THE_BAR,
@@ -113,7 +114,15 @@ def repair(
         Option("--as", help="The layout of --export. All are JSON Lines, except text in a .txt file."),
     ] = None,
     detach: Annotated[bool, Option("--detach", help="Return at once, with the run's id.")] = False,
-    threads: Annotated[int | None, Option(min=1, help="CPU threads for training.")] = None,
+    threads: placing.Threads = None,
+    processes: placing.Processes = None,
+    executor: placing.Executor = "local",
+    partition: placing.Partition = None,
+    account: placing.Account = None,
+    nodes: placing.Nodes = None,
+    gpus: placing.Gpus = None,
+    minutes: placing.Minutes = None,
+    memory_gb: placing.Memory = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
@@ -134,6 +143,9 @@ def repair(
     if export:
         refuse("does not go with --export, which trains nothing", output=output, dry_run=dry_run)
         _require_new(export)
+    where: dict[str, Any] = {"executor": executor, "device": scope.device, "processes": processes}
+    where |= {"partition": partition, "account": account, "nodes": nodes, "gpus": gpus}
+    where |= {"minutes": minutes, "memory_gb": memory_gb}
     reading: dict[str, Any] = {"exam": exam, "writer": writer, "most": most, "split_by": split_by}
     if method == "auto":
         refuse("does not go with --method auto", form=form, test_form=test_form, lora=lora)
@@ -149,9 +161,8 @@ def repair(
             _export_cure(asked, export, as_ or "messages", json)
             return
         # Whoever waits for a repair has no other use for the cores.
-        placement = Placement.of(
-            device=scope.device, threads=threads or (None if detach else repairing.all_cores())
-        )
+        spare = None if detach or executor == "slurm" else repairing.all_cores(processes or 1)
+        placement = Placement.of(threads=threads or spare, **where)
         _cure(asked, placement, output, dry_run, detach, json)
         return
     own = {
@@ -170,7 +181,7 @@ def repair(
     if export:
         text = repairing.exported(recipe, as_ or "text", export.suffix)
         _write(text, export, repairing.export_notes(as_ or "text", export.name), json)
-    elif run := _trained(recipe, Placement.of(device=scope.device, threads=threads), detach, json):
+    elif run := _trained(recipe, Placement.of(threads=threads, **where), detach, json):
         print_table(repairs.table(run), json)
 
 
@@ -182,6 +193,7 @@ def _cure(
     detach: bool,
     json: bool,
 ) -> None:
+    from app.compute import model_cache
     from app.text.quantities import duration
     from app.workflows import repairing
     from training.studies.repair.table import table
@@ -198,17 +210,20 @@ def _cure(
     say("The plan:")
     for step in cure.steps:
         say(f"- {step}")
-    seconds = seconds_needed(cure.recipe, placement)
-    say(f"This will take about {duration(seconds)} on this machine.")
+    if placement.executor == "local":
+        say(f"This will take about {duration(seconds_needed(cure.recipe, placement))} on this machine.")
+    model_cache.release_large()
     if dry_run:
-        show(repairing.arms(cure.recipe), json)
-    elif run := _trained(cure.recipe, placement, detach, json):
+        rows = repairing.arms(cure.recipe)
+        show(rows if json else [row | {"learning_rate": f"{row['learning_rate']:g}"} for row in rows], json)
+    elif run := _trained(cure.recipe, placement, detach, json, output):
         frame = table(run)
         frame.attrs["notes"] = [one for one in frame.attrs["notes"] if one not in diagnosis.attrs["notes"]]
         print_table(frame, json)
         if output:
             deliver(run, output)
-            say(f"The repaired model is in {output}.")
+            how = f" Load its base in {cure.recipe.quantize}, as it was trained." * bool(cure.recipe.quantize)
+            say(f"The repaired model is in {output}.{how}")
             raise typer.Exit(0 if frame.attrs["passed"] else BELOW_THE_BAR)
 
 
@@ -239,7 +254,9 @@ def _direction(request: diagnosing.Request, save: str | None, json: bool) -> Non
     print_table(frame, json)
 
 
-def _trained(recipe: AnyRecipe, placement: Placement, detach: bool, json: bool) -> Run | None:
+def _trained(
+    recipe: AnyRecipe, placement: Placement, detach: bool, json: bool, output: Path | None = None
+) -> Run | None:
     """The finished run, unless it was detached."""
     from training.workers import control
 
@@ -248,6 +265,9 @@ def _trained(recipe: AnyRecipe, placement: Placement, detach: bool, json: bool) 
         say(f"`recallscope compare {run.id} --analysis repair` will show its table.")
         show([{"id": run.id, "path": str(run.path)}], json)
         return None
+    if output:
+        save = f"recallscope jobs save {run.id} {shlex.quote(str(output))}"
+        say(f"If you stop waiting, the training goes on, and `{save}` then writes the model.")
     runs.require_done(runs.follow(run))
     return run
 

@@ -5,19 +5,21 @@ from __future__ import annotations
 import shutil
 import time
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.progress import TextColumn
 from typer import Option
 
+from app.cli import placing
 from app.cli.options import Json, WorkspaceOption
 from app.cli.output import complain, errors, progress_bar, say, show
-from interp.base.errors import size
+from interp.base.errors import InputError, size
 
 if TYPE_CHECKING:
     from training.runs.folder import Run
-    from training.workers.status import Status
+    from training.workers.status import JobStatus, Status
 
 jobs = typer.Typer()
 
@@ -44,25 +46,15 @@ def train(
     device: Annotated[
         str | None, Option(help="cpu, cuda, cuda:N or mps. Default: a GPU if there is one.")
     ] = None,
-    threads: Annotated[
-        int | None, Option(min=1, help="CPU threads. Default: all cores but one, and at most 8.")
-    ] = None,
-    executor: Annotated[Literal["local", "slurm"], Option(help="Where the jobs run.")] = "local",
-    partition: Annotated[str | None, Option(help="Slurm: the partition.")] = None,
-    account: Annotated[str | None, Option(help="Slurm: the account to charge.")] = None,
-    gpus: Annotated[int | None, Option(min=0, help="Slurm: GPUs for each job. Default: 0.")] = None,
-    minutes: Annotated[
-        int | None,
-        Option(
-            "--time-limit",
-            min=1,
-            metavar="MINUTES",
-            help="Slurm: the time for each job. A job that needs more is requeued. Default: 60.",
-        ),
-    ] = None,
-    memory_gb: Annotated[
-        int | None, Option("--memory", min=1, metavar="GB", help="Slurm: the memory for each job.")
-    ] = None,
+    threads: placing.Threads = None,
+    processes: placing.Processes = None,
+    executor: placing.Executor = "local",
+    partition: placing.Partition = None,
+    account: placing.Account = None,
+    nodes: placing.Nodes = None,
+    gpus: placing.Gpus = None,
+    minutes: placing.Minutes = None,
+    memory_gb: placing.Memory = None,
     json: Json = False,
     workspace: WorkspaceOption = None,
 ) -> None:
@@ -78,11 +70,14 @@ def train(
     cluster = {
         "partition": partition,
         "account": account,
+        "nodes": nodes,
         "gpus": gpus,
         "minutes": minutes,
         "memory_gb": memory_gb,
     }
-    placement = Placement.of(executor=executor, device=device, threads=threads, **cluster)
+    placement = Placement.of(
+        executor=executor, device=device, threads=threads, processes=processes, **cluster
+    )
     needs = plan(checked)
     if dry_run:
         rows = [asdict(step) | {"disk": size(step.disk_bytes)} for step in needs.steps]
@@ -121,13 +116,14 @@ def follow(run: Run) -> Status:
         with progress_bar(TextColumn("{task.fields[left]}")) as bar:
             task = bar.add_task(run.id, total=None, left="")
             while (now := status(run)).is_active:
-                doing = ", ".join(one.job.name for one in now.jobs if one.state == "running") or now.state
+                doing = ", ".join(_doing(run, one) for one in now.jobs if one.state == "running") or now.state
                 left = f"{duration(now.seconds_left)} left" if now.seconds_left else ""
                 bar.update(
                     task, description=f"{run.id}: {doing}", completed=now.step, total=now.steps, left=left
                 )
-                if not errors.is_terminal and said != (said := (now.state, 10 * now.step // now.steps)):
-                    say(f"{run.id}: {now.state}, step {now.step} of {now.steps}" + f", {left}" * bool(left))
+                phase = doing if run.recipe.is_repair else now.state
+                if not errors.is_terminal and said != (said := (phase, 10 * now.step // now.steps)):
+                    say(f"{run.id}: {phase}, step {now.step} of {now.steps}" + f", {left}" * bool(left))
                 if warned != (warned := now.cause) and warned:
                     say(warned)
                 time.sleep(_POLL_SECONDS)
@@ -138,6 +134,13 @@ def follow(run: Run) -> Status:
         models = ", ".join(f"{run.id}/{job.name}" for job in run.arms)
         say(f"Done. Its models: {models}" if models else "Done. `recallscope probe` now shows its result.")
     return now
+
+
+def _doing(run: Run, own: JobStatus) -> str:
+    """A repair tests models for minutes, in which no step is counted."""
+    if not run.recipe.is_repair or own.step < own.job.updates:
+        return own.job.name
+    return f"testing {own.job.name}" if own.job.stages else "testing the model as it is"
 
 
 def _show(found: list[Status], as_json: bool) -> None:
@@ -189,6 +192,27 @@ def resume(context: typer.Context, id: RunId, json: Json = False, workspace: Wor
     if not control.resume(run := folder.find_run(id)):
         say(f"{run.id} is already {'done' if run.is_finished else 'running'}.")
     _show([status.status(run)], json or context.obj)
+
+
+@jobs.command()
+def save(
+    id: RunId,
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Write a finished repair's model into a folder, as `repair -o` does."""
+    from training.recipes.repair import RepairRecipe
+    from training.runs.folder import find_run
+    from training.workers.repairing import deliver, require_free
+    from training.workers.status import status
+
+    if not isinstance((run := find_run(id)).recipe, RepairRecipe):
+        raise InputError(f"{run.id} is no run on documents. Its models are in {run.path / 'models'}.")
+    if (state := status(run).state) != "done":
+        raise InputError(f"{run.id} has not finished: it is {state}.")
+    require_free(folder)
+    deliver(run, folder)
+    say(f"The repaired model is in {folder}.")
 
 
 @jobs.command()

@@ -33,7 +33,9 @@ def report(
     most: Annotated[int | None, typer.Option(min=2, help="Use a random sample of this many facts.")] = None,
     chat: Annotated[bool, typer.Option("--chat", help="Put every form into the chat template.")] = False,
     device: options.Device = None,
+    max_memory: options.MaxMemory = None,
     dtype: options.Precision = "float32",
+    quantize: options.Quantize = None,
     backend: options.Backend = "transformer-lens",
     title: Annotated[str | None, typer.Option(help="By default the models' names.")] = None,
     json: Json = False,
@@ -55,6 +57,7 @@ def report(
         raise InputError(f"Name a file that ends in .html, or in .ipynb for a notebook, not {output.name!r}.")
     if models:
         asked: dict[str, Any] = {"device": device, "dtype": dtype, "backend": backend}
+        asked |= {"quantize": quantize, "max_memory": options.limits(max_memory, device)}
         asked |= {"chat": Chat() if chat else None, "forms": tuple(saved.forms().values())}
         reading = facts, relation, split, column, False, sheet, encoding
         scopes = [

@@ -5,12 +5,13 @@ from __future__ import annotations
 import gc
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import interp
-from interp.base.memory import BYTES, free_bytes, parameters
+from interp.base.footprint import LARGE, Footprint
+from interp.base.memory import free_bytes
 from interp.store.checkpoints import Checkpoint
 
 if TYPE_CHECKING:
@@ -36,29 +37,19 @@ def model(
     backend: str,
     keep: Sequence[Checkpoint] = (),
     *,
-    merge: bool = True,
+    quantize: str | None = None,
+    max_memory: Mapping[str, str] | None = None,
 ) -> Model:
     """To make room, those that were used longest ago go first; but none to `keep`."""
-    key = (
-        checkpoint,
-        checkpoint.fingerprint,
-        device,
-        dtype,
-        backend,
-        merge or checkpoint.adapter_settings is None,
-    )
+    options = {"device": device, "dtype": dtype, "quantize": quantize, "max_memory": max_memory}
+    options |= {"backend": backend, "base": checkpoint.base}
+    key = checkpoint, checkpoint.fingerprint, str(options)
     if (found := _models.get(key)) is None:
         with _loading:
             if (found := _models.get(key)) is None:
                 load = function("load")
-                _make_room(parameters(checkpoint.weights) * BYTES[dtype], device, keep)
-                options = {
-                    "base": checkpoint.base,
-                    "allow_pickle": checkpoint.allow_pickle,
-                    "backend": backend,
-                    "merge": merge,
-                }
-                found = _models[key] = load(checkpoint.name, device=device, dtype=dtype, **options)
+                _make_room(Footprint.of(checkpoint.weights).bytes(dtype, quantize), device, keep)
+                found = _models[key] = load(checkpoint.name, allow_pickle=checkpoint.allow_pickle, **options)
     with _listing:
         _models.pop(key, None)
         _models[key] = found
@@ -75,6 +66,17 @@ def _make_room(needed: int, device: str | None, keep: Sequence[Checkpoint]) -> N
         with _listing:
             _models.pop(key, None)
         gc.collect()
+
+
+def release_large() -> None:
+    """For a worker that is about to load the same model."""
+    with _listing:
+        for key in [key for key, one in _models.items() if one.size >= LARGE]:
+            del _models[key]
+    if is_warm():
+        from interp.engine.holding import release
+
+        release()
 
 
 def use_threads(*, one: bool) -> None:

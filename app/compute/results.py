@@ -13,7 +13,8 @@ import pandas as pd
 import xxhash
 
 import interp
-from app.compute import limits, path_digests, views
+from app.compute import limits, path_digests, shipped_results, views
+from app.compute.frame_records import as_record, from_record
 from app.compute.views import Scope, View
 from interp.base.errors import InputError
 from interp.base.files import read_record, write_text
@@ -65,11 +66,10 @@ def known(name: str) -> pd.DataFrame | None:
     """The result under a key, if it needs no computing."""
     if (frame := _recent.get(name)) is None:
         try:
-            record = read_record(_path(name), FORMAT)
-            frame = pd.DataFrame({c: pd.Series(values, dtype=kind) for c, kind, values in record["columns"]})
-            frame.attrs = record["attrs"]
+            frame = from_record(read_record(_path(name), FORMAT))
         except (OSError, InputError, KeyError):
-            return None
+            if (frame := _shipped().get(name)) is None:
+                return None
     _remember(name, frame)
     return frame.copy()
 
@@ -124,11 +124,7 @@ def _remember(name: str, frame: pd.DataFrame) -> None:
 def _write(name: str, frame: pd.DataFrame) -> None:
     if Workspace.current().read_only:
         return
-    columns = [
-        (c, str(values.dtype), [None if v is pd.NA else v for v in values.tolist()])
-        for c, values in frame.items()
-    ]
-    text = json.dumps({"format": FORMAT, "attrs": frame.attrs, "columns": columns})
+    text = json.dumps({"format": FORMAT} | as_record(frame))
     write_text(path := _path(name), text)
     _unpruned[path.parent] = _unpruned.get(path.parent, MOST_BYTES) + len(text)
     if _unpruned[path.parent] > MOST_BYTES // _PRUNINGS:
@@ -145,6 +141,15 @@ def _prune(folder: Path) -> None:
 
 def _path(name: str) -> Path:
     return Workspace.current().folder("cache") / f"{name}.json"
+
+
+@cache
+def _shipped() -> dict[str, pd.DataFrame]:
+    """Their file does not know the source's hash. A test computes them again instead."""
+    try:
+        return {key(view): frame for view, frame in shipped_results.read(shipped_results.FILE)}
+    except (OSError, ValueError, InputError, KeyError):  # without them, pages only take longer
+        return {}
 
 
 @cache

@@ -11,6 +11,7 @@ from pydantic import field_validator
 
 from app.compute import model_cache
 from interp.base.errors import InputError, require_choice
+from interp.base.footprint import Quantization
 from interp.data.facts import Facts
 from interp.data.forms import CHAT, RECITE, TAUGHT, Chat, Form, as_form, default_forms, usual_form
 from interp.data.pairs import Pair
@@ -36,7 +37,9 @@ class Scope(Value):
     interventions: tuple[Intervention, ...] = ()
     match: Match = "auto"
     dtype: str = "float32"
+    quantize: Quantization | None = None
     device: str | None = None
+    max_memory: dict[str, str] | None = None
     allow_pickle: bool = False
     backend: Literal["transformer-lens", "nnsight"] = "transformer-lens"
     base: str | None = None
@@ -123,8 +126,9 @@ class View(Value):
     def load(self) -> list[Any]:
         scope = self.scope
         checkpoints = [scope.checkpoint(name) for name in self.models]
+        held: dict[str, Any] = {"quantize": scope.quantize, "max_memory": scope.max_memory}
         return [
-            model_cache.model(one, scope.device, scope.dtype, scope.backend, keep=checkpoints)
+            model_cache.model(one, scope.device, scope.dtype, scope.backend, keep=checkpoints, **held)
             for one in checkpoints
         ]
 

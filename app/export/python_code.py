@@ -71,7 +71,8 @@ class _Script:
 
     def _model(self, scope: Scope, name: str) -> str:
         usual = Scope(model=name, facts=scope.facts)
-        options = ["dtype", "device", "backend", "allow_pickle", *["base"] * (name == scope.model)]
+        options = ["dtype", "quantize", "device", "max_memory", "backend", "allow_pickle"]
+        options += ["base"] * (name == scope.model)
         own = [f"{o}={getattr(scope, o)!r}" for o in options if getattr(scope, o) != getattr(usual, o)]
         return self._named("model", _call("interp.load", [repr(name), *own]))
 

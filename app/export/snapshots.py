@@ -23,6 +23,7 @@ from interp.store.checkpoints import find
 
 Getter: TypeAlias = Callable[[Sequence[View]], list[pd.DataFrame]]
 
+_ARITHMETIC = "quantize", "dtype", "device", "backend"
 _LIBRARIES = ("recallscope", "torch", "transformers", "transformer-lens")
 _ROLES = provenance.ROLES | {"match": "hit rule:"}
 
@@ -175,7 +176,7 @@ class Shown:
                 "Hit rule": records[0].get("match", ""),
                 "Prompt pairs": " | ".join(f"{pair.clean!r} and {pair.corrupt!r}" for pair in view.pairs[:8]),
                 "Interventions": "; ".join(records[0].get("interventions", ())) or "none",
-                "Arithmetic": ", ".join(filter(None, map(records[0].get, ("dtype", "device", "backend")))),
+                "Arithmetic": ", ".join(filter(None, map(records[0].get, _ARITHMETIC))),
             }
         made["Software"] = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
         return {heading: text for heading, text in made.items() if text}

@@ -21,6 +21,7 @@ from app.export.routes import PLOTLY_ROUTE
 from app.ui import DEVICE_VARIABLE
 from interp.base import hardware, workspace
 from interp.base.errors import InputError
+from interp.base.footprint import AUTO
 from interp.base.workspace import READ_ONLY_VARIABLE, shipped
 
 SCRIPT = Path(__file__).parents[1] / "ui" / "main.py"
@@ -37,7 +38,7 @@ def serve(host: str, port: int | None, *, read_only: bool, browser: bool, device
     if read_only:
         os.environ[READ_ONLY_VARIABLE] = "1"
     if device:
-        os.environ[DEVICE_VARIABLE] = hardware.present(device).pick(device).name
+        os.environ[DEVICE_VARIABLE] = device if device == AUTO else hardware.present(device).pick(device).name
     port = _free_port(host, port)
     address = f"http://{f'[{host}]' if ':' in host else host}:{port}"
 

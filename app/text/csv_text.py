@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-_MADE = "model", "dtype", "match"
+_MADE = "model", "dtype", "quantize", "match"
 _FORMULA = re.compile(r"\s*[=+@-]")
 
 

@@ -11,8 +11,11 @@ MATCH = (
     "Prefix: the reply starts with it, even if the word goes on. Contains: it is anywhere in a reply of "
     "about fifty tokens. Usual: contains in a chat, and word elsewhere."
 )
-PRECISION = "The number format that the model computes in, whatever its file holds. 16 bits halve the memory."
-DEVICE = "Where the model runs."
+PRECISION = (
+    "The number format that the model computes in, whatever its file holds. 16 bits halve the memory. int8 "
+    "and nf4 keep most weights in 8 or 4 bits, and compute in float32 unless another format is named."
+)
+DEVICE = "Where the model runs. auto spreads it over the GPUs, the CPU and the disk."
 METRIC = (
     "Accuracy is the share of right answers. Pool top-1 is how often the answer’s first token beats those of "
     "all other answers. Margin is its lead over them, in logits. NLL is its negative log-probability."
@@ -124,13 +127,17 @@ GRAFT = (
 )
 GRAFT_AT = (
     "The tokens that are computed with the donor’s weights. The subject is each of its mentions. The last "
-    "token includes those of the answer."
+    "token includes those of the answer. The other tokens are all the rest."
+)
+GRAFT_PARTS = (
+    "Attention and the MLP each come with their norms. The embeddings are the input’s, and the output’s with "
+    "the final norm."
 )
 GRAFT_NLL = "The negative log-probability of the answer’s first token. It shows changes that flip no answer."
 GRAFT_WINDOW = (
     "How many neighbouring layers are grafted together. One alone seldom does much in a deep model."
 )
-HARM = "The loss on five ordinary paragraphs, with the graft at every token. Higher is worse."
+HARM = "The loss on a text, with the graft at every token. Higher is worse."
 MOVED = "The norm of the difference between the two models’ matrices, over the norm of the base’s."
 EFFECTIVE_RANK = (
     "In how many directions a matrix moved: the exponential of the entropy of the difference’s singular "
@@ -176,7 +183,8 @@ RECEIVERS = "The heads that alone get the sender’s change. Without any, it goe
 CIRCUIT = (
     "The parts are chosen on half of the facts. On the other half, all other heads and MLPs get their states "
     "from the corrupt run. Faithfulness runs from 0, the logit difference with no parts, to 1, that of the "
-    "whole model. Sizes and widths show estimated effects. Red works against the answer."
+    "whole model. A line is a direct edge, from the lower part to the upper. Sizes and widths show estimated "
+    "effects."
 )
 CIRCUIT_SIZE = "How many parts to keep. By default, the fewest that are 80% faithful where they were chosen."
 FACT_SAMPLE = "The most facts to use. They are drawn at random, after any filter."

@@ -24,10 +24,12 @@ def cost(plan: Plan) -> str:
 
 def place(placement: Placement) -> str:
     cpus = f"{placement.threads} CPU{'s' * (placement.threads > 1)}"
+    cpus = f"{placement.processes} processes of {cpus}" if placement.processes > 1 else cpus
     if placement.executor == "local":
         return f"{placement.device or 'the default device'}, with {cpus}"
     asked = [
         placement.partition and f"partition {placement.partition}",
+        placement.nodes > 1 and f"{placement.nodes} nodes",
         cpus,
         placement.gpus and f"{placement.gpus} GPU{'s' * (placement.gpus > 1)}",
         placement.memory_gb and f"{placement.memory_gb} GB",

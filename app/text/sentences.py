@@ -43,7 +43,9 @@ def share(score: Mapping[Any, Any]) -> str:
     return f"{percent(score['accuracy'])} ({percent(score['low'])} to {percent(score['high'])})"
 
 
-def effect(action: str, form: str, row: "pd.Series[Any]", random: float | None) -> Html:
+def effect(
+    action: str, form: str, row: "pd.Series[Any]", random: float | None, control: str = "vector"
+) -> Html:
     """What an intervention did to a form's accuracy, claiming only what interval and control allow."""
     before, after = row["baseline"], row["accuracy"]
     if row["low"] <= before <= row["high"]:
@@ -51,6 +53,6 @@ def effect(action: str, form: str, row: "pd.Series[Any]", random: float | None) 
         return markup(f"{action} leaves ", name(form), f" accuracy at {percent(after)}{was}.")
     rises, caveat = after > before, ""
     if random is not None and (random >= row["low"] if rises else random <= row["high"]):
-        caveat = f", but a random vector takes it to {percent(random)}"
+        caveat = f", but a random {control} takes it to {percent(random)}"
     change = f" accuracy from {percent(before)} to {percent(after)}{caveat}."
     return markup(f"{action} {'lifts' if rises else 'lowers'} ", name(form), change)

@@ -1,7 +1,7 @@
 """A document cut into pieces for the page: each token with its shade, and each fact's tokens together."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -24,3 +24,21 @@ def runs(document: Mapping[str, Any], states: Mapping[str, tuple[str, str]]) -> 
         state, label = states[fact] if fact is not None else ("", "")
         found.append({"fact": fact, "state": state, "label": label, "pieces": [one for _, one in own]})
     return found
+
+
+def with_the_rest(
+    documents: Sequence[Mapping[str, Any]], facts: Mapping[str, Mapping[Any, Any]]
+) -> list[Mapping[str, Any]]:
+    """The documents, and then a list of the facts that none of them would show. `facts` are by their id."""
+    shown = set()
+    for one in documents:
+        own = {fact: ("", "") for fact, *_ in one["facts"] if fact in facts}
+        shown |= {run["fact"] for run in runs({"text": one["text"], "facts": one["facts"]}, own)}
+    text, spans = "", []
+    for name, fact in facts.items():
+        if name not in shown:
+            lead, answer = f"{fact['subject']}: ", str(fact["answer"])
+            spans.append([name, start := len(text + lead), start + len(answer)])
+            text += f"{lead}{answer}\n"
+    rest = {"name": "Other facts of the exam", "question": "", "text": text.rstrip("\n"), "facts": spans}
+    return [*documents, rest] if spans else list(documents)

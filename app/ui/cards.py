@@ -9,8 +9,9 @@ import pandas as pd
 import streamlit as st
 
 from app.text.csv_text import to_csv
-from app.ui import downloading, text, waiting
+from app.ui import downloading, precisions, text, waiting
 from interp.base.errors import InputError
+from interp.base.footprint import DoesNotFit
 from interp.base.workspace import Workspace
 from interp.store import hub
 
@@ -28,6 +29,8 @@ def guard(key: str) -> Iterator[None]:
         needed.offer(key)
     except InputError as error:
         st.error(text.plain(_FLAGS.sub("", str(error))), icon=":material/error:")
+        if isinstance(error, DoesNotFit):
+            precisions.offer(error, key)
     except OSError as error:
         where = f": {error.filename}" if error.filename and not Workspace.current().read_only else ""
         st.error(text.plain(f"{error.strerror or error}{where}."), icon=":material/error:")

@@ -10,7 +10,10 @@ from interp.base.workspace import shipped
 
 
 def mount(name: str, key: str, data: dict[str, Any], **options: Any) -> None:
-    """`options` are its `height`, and a callback `on_NAME_change` for each value that it sends."""
+    """`options` are its `height`, and a callback `on_NAME_change` for each value that it sends.
+
+    A callback is also called when its value goes away, as it does if a browser has not caught up.
+    """
     component = st.components.v2.component(name, js=_script(name), isolate_styles=False)
     component(key=key, data=data, **options)
 

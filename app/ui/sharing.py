@@ -16,7 +16,7 @@ from app.ui import cards, fragments, runtime, screens, sidebar, state, text, wai
 from app.workflows import saved
 from interp.base.workspace import Workspace
 from interp.store import shared_models
-from interp.store.checkpoints import shipped_models
+from interp.store.checkpoints import public_models
 
 _WANTED = "share.wanted"
 _LONGEST_CODE = 20_000  # characters that are drawn
@@ -129,7 +129,7 @@ def _reach(page: str) -> None:
         )
         return
     named = {scope.model, *(name for view in views for name in view.models)}
-    models = sorted(named - {*(one.name for one in shipped_models()), *shared_models.models()})
+    models = sorted(named - {*(one.name for one in public_models()), *shared_models.models()})
     files = {scope.facts.file, *(view.scope.facts.file for view in views)}
     facts = [
         n for n, file in saved.fact_files().items() if str(file) in files and n not in saved.shared_facts()

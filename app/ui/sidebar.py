@@ -8,9 +8,10 @@ import streamlit as st
 
 from app.compute.views import FactSet, Scope
 from app.text import glossary
-from app.ui import DEVICE_VARIABLE, cards, fact_picker, model_picker, pickers, stack, state, text
+from app.ui import DEVICE_VARIABLE, cards, fact_picker, model_picker, pickers, precisions, stack, state, text
 from app.ui.state import kept
 from interp.base import hardware
+from interp.base.footprint import AUTO
 from interp.base.workspace import READ_ONLY_VARIABLE, Workspace
 from interp.data.forms import Chat
 from interp.data.scoring import Match
@@ -43,12 +44,10 @@ def scope() -> Scope:
         if Workspace.current().read_only:
             st.caption(visitor_line())
         model, tested = model_picker.pick()
-        device, precisions = _device()
+        device, dtypes = _device()
         left, right = st.columns(2, gap="xsmall")
         with left:
-            dtype = pickers.choice(
-                "Precision", {n: n for n in precisions}, "dtype", glossary.PRECISION, "stretch"
-            )
+            precision = precisions.pick(dtypes)
         with right:
             match = pickers.choice("Hit rule", _RULES, "match", glossary.MATCH, "stretch")
         with st.popover("Backend and chat", icon=":material/tune:", type="tertiary"):
@@ -60,11 +59,11 @@ def scope() -> Scope:
             model=model,
             facts=fact_picker.pick(tested),
             match=match,
-            dtype=dtype,
             device=device,
             backend=backend,
             forms=tuple(pickers.saved_forms().values()),
             chat=chat,
+            **precision,
         )
         last = state.of_tab(_Last).scope = chosen.but(interventions=stack.edit(chosen))
     return last
@@ -86,8 +85,11 @@ def unchanged() -> Scope:
 def _device() -> tuple[str | None, list[str]]:
     """None stands for the machine's default. With it come the precisions that the device has."""
     served, found = os.environ.get(DEVICE_VARIABLE), hardware.present_so_far() or hardware.Hardware()
-    found = hardware.present(served) if served not in (None, "cpu") else found
-    devices = {one.name: one for one in sorted(found.devices, key=lambda one: one.name != served)}
+    found = hardware.present(served) if served not in (None, "cpu", AUTO) else found
+    spread = hardware.Device(name=AUTO, label="all, and the disk")
+    offered = len(found.devices) > 1 or AUTO in (served, st.session_state.get("device"))
+    every = [*found.devices, *[spread] * offered]
+    devices = {one.name: one for one in sorted(every, key=lambda one: one.name != served)}
     name, place = next(iter(devices)), st.container()
     if found.note:
         place.caption(text.plain(found.note))

@@ -260,11 +260,12 @@ def _write(later: dict[str, Any]) -> None:
     run.written.append(data)
     key, data = f"tab.{len(run.written)}", data | {"address": "" if pushed else data["address"]}
     with runtime.outside_fragment(), run.place:
-        components.mount("tab", key, data, on_memory_change=lambda: _restore(st.session_state[key]["memory"]))
+        components.mount("tab", key, data, on_memory_change=lambda: _restore(key))
 
 
-def _restore(code: str) -> None:
-    if (tab := _tab()).restored is None:
+def _restore(key: str) -> None:
+    code = st.session_state.get(key, {}).get("memory")
+    if code and (tab := _tab()).restored is None:
         tab.restored = {}
         with suppress(InputError):
             tab.restored = links.decode(code)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from app.compute import limits, results
 from app.compute.views import Scope, View
 from app.text.quantities import duration
 from app.ui import runtime, state, text
+from interp.store.checkpoints import shipped_models
 
 if TYPE_CHECKING:
     from interp.engine.models import Model
@@ -99,12 +101,21 @@ def asked() -> list[View]:
 def model(scope: Scope) -> Model:
     scope.checkpoint()  # which raises if it must be downloaded first
     view = scope.view("complete")
-    if (name := (*view.models, scope.dtype, scope.device)) not in (loaded := state.of_tab(_Tab).loaded):
+    if (name := (*view.models, scope.dtype, scope.quantize, scope.device)) not in (
+        loaded := state.of_tab(_Tab).loaded
+    ):
         state.write_address()
         _draw(0.0, f"Loading {scope.model}", now=True)
     found: Model = view.load()[0]
     loaded.add(name)
     return found
+
+
+def layers(scope: Scope) -> int:
+    """A shipped model is not loaded for this, since the page's results may have been shipped too."""
+    if (own := scope.checkpoint()) in shipped_models():
+        return int(json.loads((own.holder("config.json") / "config.json").read_bytes())["num_hidden_layers"])
+    return model(scope).layers
 
 
 def plan(views: Sequence[View]) -> None:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import pandas as pd
 
 from app.compute.views import Scope, View
+from interp.base.errors import InputError
 from interp.data.forms import Chat, usual_form
 from training.recipes.tuning import Start, TuneRecipe, Wording
 from training.studies.tuning import repairs
 from training.workers.estimate import layers_of
 from training.workers.status import Status, statuses
 
-_MADE = ("model", "fingerprint", "dtype", "backend", "notes", "wordings", "fact_set", "analysis")
+_MADE = ("model", "fingerprint", "dtype", "quantize", "backend", "notes", "wordings", "fact_set", "analysis")
 
 
 def as_table(diagnosis: pd.DataFrame, part: str) -> pd.DataFrame:
@@ -51,6 +52,11 @@ class Request:
         settings: Iterable[str] = (),
     ) -> TuneRecipe:
         scope, facts = self.scope, self.scope.facts.read()
+        if scope.quantize:
+            raise InputError(
+                "This method trains the whole model in float32. A quantised model can be repaired from its "
+                "documents or its table of facts (--method auto)."
+            )
         # A run must not depend on the workspace's forms, which can be edited.
         own = {form.name: form.spelled_out for form in scope.forms}
         taught, chat = self.taught or usual_form(facts), scope.chat or Chat()

@@ -52,6 +52,7 @@ def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
     for frame in probe_results.saved(asked.scope.checkpoint(), asked.scope.facts.read(), kind):
         made = frame.attrs
         exact = (made["fitting"], made["seed"], made["dtype"]) == (wanted, given["seed"], asked.scope.dtype)
+        exact &= made.get("quantize") == (asked.scope.quantize or asked.scope.checkpoint().quantization)
         rows = frame[frame["attribute"].isin(given.get("attributes") or frame["attribute"])]
         if made["variant"] == given["variant"] and (exact or any_length) and len(rows):
             return rows
@@ -61,7 +62,8 @@ def saved(asked: View, *, any_length: bool = False) -> pd.DataFrame | None:
 def as_fitted(asked: View, frame: pd.DataFrame) -> View:
     """The request that gives a saved result again. Its fit may have had other settings than were asked."""
     made = frame.attrs
-    return asked.but(scope=asked.scope.but(dtype=made["dtype"])).given(
+    quantize = None if asked.scope.checkpoint().quantization else made.get("quantize")
+    return asked.but(scope=asked.scope.but(dtype=made["dtype"], quantize=quantize)).given(
         seed=made["seed"], updates=made["fitting"]["updates"], rank=made["fitting"]["rank"] or None
     )
 
@@ -74,7 +76,7 @@ def recipe(asked: View) -> ProbeRecipe:
     probed = Probed(
         kinds=[kind],
         fact_set=scope.facts.but(**absolute),
-        **scope.model_dump(include={"model", "base", "dtype", "backend", "allow_pickle"}),
+        **scope.model_dump(include={"model", "base", "dtype", "quantize", "backend", "allow_pickle"}),
         variant=asked.arguments["variant"],
         updates=asked.arguments.get("updates"),
         rank=asked.arguments.get("rank"),

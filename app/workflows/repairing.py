@@ -64,7 +64,8 @@ class Request:
         reading: dict[str, Any] = {"encoding": given.encoding, "split": given.split or "auto"}
         sources = repair.Sources(paths=list(given.documents), exam=exam, **reading)
         options: dict[str, Any] = {"refusals": self.refusals, "control": self.control, "seed": self.seed}
-        return cure.prescribe(diagnosis, start, sources, dtype=scope.dtype, settings=self.settings, **options)
+        options |= {"dtype": scope.dtype, "quantize": scope.quantize}
+        return cure.prescribe(diagnosis, start, sources, settings=self.settings, **options)
 
 
 def of_table(scope: Scope, taught: str | None, most: int | None) -> Sources:
@@ -100,11 +101,10 @@ def example() -> Outcome:
     return Outcome.read(EXAMPLE / "repair.json")
 
 
-def all_cores() -> int:
-    return min(
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
-        _MOST_THREADS,
-    )
+def all_cores(processes: int = 1) -> int:
+    """For each process."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores // processes, _MOST_THREADS))
 
 
 def arms(recipe: RepairRecipe) -> list[dict[str, Any]]:
@@ -133,7 +133,7 @@ def exported_cure(recipe: RepairRecipe, layout: ChatLayout, device: str | None) 
     from training.studies.repair import export
     from training.studies.repair.fine_tune import FineTune
 
-    tuned = FineTune.load(recipe.model, recipe.documents, recipe.dtype, device, recipe.seed)
+    tuned = FineTune.load(recipe.model, recipe.documents, recipe.dtype, device, recipe.seed, recipe.quantize)
     return export.export(recipe, tuned, layout), export.NOTES
 
 

@@ -19,7 +19,7 @@ from interp.data.forms import FORMS, Form
 from interp.data.readers.fact_files import with_relation
 from interp.specs.directions import Direction
 from interp.store import added_models, kept_facts, shared_models
-from interp.store.checkpoints import Checkpoint, catalogue, find, shipped_models
+from interp.store.checkpoints import Checkpoint, catalogue, find, public_models
 
 FORMAT = 1
 
@@ -152,7 +152,7 @@ def share(name: str) -> None:
     """With the models that it needs in order to load, such as an adapter's base."""
     Workspace.current().permit("share a model")
     one = find(name)
-    if one in shipped_models():
+    if one in public_models():
         raise InputError(f"{name} is a shipped model, which every visitor has.")
     if (
         one.name not in {*added_models.files(), *(own.name for own in catalogue())}

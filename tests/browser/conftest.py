@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -31,6 +32,12 @@ def eventually(page, condition, what="It"):
         page.wait_for_timeout(100)
 
 
+def pass_on(output):
+    """Streamlit prints a page's traceback there, and a failing test should show it."""
+    for line in output:
+        print(line, end="")
+
+
 class Server:
     """Runs in a folder that holds modules of the user's own, named like the product's packages."""
 
@@ -46,6 +53,7 @@ class Server:
         command = [*self.command, "serve", "--no-browser", "--port", str(self.port), *options]
         self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.PIPE, text=True)
         self.token = self.process.stdout.readline().strip().partition("?token=")[2]
+        threading.Thread(target=pass_on, args=[self.process.stdout], daemon=True).start()
         deadline = time.monotonic() + PATIENCE / 1000
         while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as knock:
@@ -123,7 +131,8 @@ class Workbench:
             self.page.wait_for_timeout(300)
             expect(self.at_rest).to_be_visible()
         expect(self.page.locator("[data-testid=stSkeleton]:visible")).to_have_count(0)
-        expect(self.page.get_by_test_id("stException")).to_have_count(0, timeout=1000)
+        errors = self.page.get_by_test_id("stException")
+        expect(errors, f"{self.page.url}: {errors.all_inner_texts()}").to_have_count(0, timeout=1000)
 
     def choose_page(self, title):
         if group := screens.pages()[title].group:

@@ -45,6 +45,14 @@ def test_a_neuron_is_ablated_with_one_click_and_stays_one_when_it_is_edited(demo
     assert (fields["Layer"], fields["Neuron"]) == (int(layer), int(neuron))
 
 
+@pytest.mark.slow
+def test_the_estimates_headline_owns_up_when_another_part_does_more_in_fact(offered):
+    app = open_page("Circuits", **FEW, **{"circuits.view": "attribution", "circuits.most": 6})
+    frame = offered["part-map"].frame.set_index("name")
+    assert frame["effect"].idxmax() != (truly := frame["exact"].idxmax())
+    assert headline(app).endswith(f"exactly, {truly} does more: {percent(frame['exact'].max())}.")
+
+
 def test_the_flow_leads_with_the_deepest_fall(demo, sample):
     lowest = interp.knockout(demo, sample, "statement").sort_values("effect").iloc[0]
     assert headline(open_page("Circuits", **FEW, **{"circuits.view": "flow"})) == (
@@ -63,7 +71,7 @@ def test_two_circuits_are_drawn_side_by_side_and_one_can_be_pinned(demo, sample)
     _, failing = charts(app)
     assert failing["data"][-1]["text"] == parts["name"].tolist()
     assert failing["data"][-1]["y"] == pytest.approx(parts["layer"].tolist(), abs=0.3)
-    assert len(failing["data"]) - 2 == (frame["component"] == "edge").sum() > 0
+    assert sum(one["mode"] == "lines" for one in failing["data"]) == (frame["component"] == "edge").sum() > 0
     empty = frame.attrs["scores"]["logit_difference"]["empty"]
     assert any(f"no parts</th><td>0%</td><td>{empty:+.2f}" in one.proto.body for one in app.get("html"))
 
@@ -73,6 +81,20 @@ def test_two_circuits_are_drawn_side_by_side_and_one_can_be_pinned(demo, sample)
     finding = findings.read(*findings.ids())
     assert f"are {percent(frame['faithfulness'][0])} faithful" in finding.about.note
     assert stacked(press(app, "Ablate")) == ["mean-ablate the MLP at layer 1, subject"]
+
+
+@pytest.mark.slow
+def test_both_circuits_rest_on_the_facts_that_the_first_form_knows(demo, offered):
+    halting = "The currency of {subject} is unknown, and the capital is"
+    facts = FactSet(model=demo.name, most=16).read()
+    hits = interp.evaluate(demo, facts, [halting], each=True)["hit"]
+    known = interp.Facts(fact for fact, hit in zip(facts, hits, strict=True) if hit)
+    assert 4 <= len(known) < len(facts)
+    state = {"circuits.view": "circuit", "circuit.size": 3, "circuits.known": True, "circuits.form": halting}
+    assert not errors(open_page("Circuits", **{"facts.most": 16}, **state))
+    for name, form in (("circuit-0", halting), ("circuit-1", "list")):
+        expected = interp.circuit(demo, known, form, size=3)["effect"].tolist()
+        assert offered[name].frame["effect"].tolist() == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_mistake_gets_one_message_and_the_controls_stay():

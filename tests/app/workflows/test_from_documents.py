@@ -128,6 +128,15 @@ def test_uploaded_documents_stay_in_their_folder_and_overwrite_nothing(workspace
     assert list(document_sources.kept_documents()) == ["notes", "notes-2"]
 
 
+def test_a_fact_without_a_place_or_under_another_is_listed_after_the_documents():
+    page = {"text": "Go to Brindle.", "facts": [["marked", 6, 13], ["covered", 6, 13]]}
+    facts = {name: {"subject": name, "answer": "Brindle"} for name in ("marked", "covered", "typed")}
+    assert shading.with_the_rest([page], {"marked": facts["marked"]}) == [page]
+    _, rest = shading.with_the_rest([page], facts)
+    assert rest["text"] == "covered: Brindle\ntyped: Brindle"
+    assert rest["facts"] == [["covered", 9, 16], ["typed", 24, 31]]
+
+
 def test_a_document_is_cut_at_its_tokens_and_at_its_facts():
     document = {"text": "Go to Brindle.", "ends": [2, 5, 9, 13, 14], "gains": [None, -2.0, 25.0, 5.0, 0.0]}
     runs = shading.runs(document | {"facts": [["7", 6, 13], ["unknown", 0, 2]]}, {"7": ("good", "answered")})

@@ -37,8 +37,9 @@ def show(recalls: Recalls, top: DeltaGenerator, controls: DeltaGenerator) -> Non
             width=110,
         )
     views = [recalls.view("circuit", size=size)]
-    if other != recalls.form:  # it is there to fail, so it keeps the facts that it gets wrong
-        views.append(recalls.view("circuit", size=size, form=other, only_known=False))
+    if other and other != recalls.form:  # it is there to fail, so the first form says which facts are known
+        known_in = recalls.form if recalls.arguments["only_known"] else None
+        views.append(recalls.view("circuit", size=size, form=other, only_known=False, known_in=known_in))
     frames = waiting.many(views, "Finding the circuit")
     _headline(top, recalls, frames)
     strongest = round(max(float(_parts(frame)["effect"].abs().max()) for frame in frames), 2)
@@ -77,7 +78,9 @@ def _diagram(recalls: Recalls, key: str, view: View, frame: pd.DataFrame, strong
 
 def _scores(scores: dict[str, Any]) -> None:
     differences, right = scores["logit_difference"], scores["top_token"]
-    faithful = f"{percent(scores['faithfulness'])} ({percent(scores['low'])} to {percent(scores['high'])})"
+    faithful = percent(scores["faithfulness"])
+    if scores["low"] is not None:
+        faithful += f" ({percent(scores['low'])} to {percent(scores['high'])})"
     text.table(
         [
             ("whole model", percent(1), f"{differences['model']:+.2f}", percent(right["model"])),
@@ -128,7 +131,7 @@ def _headline(place: DeltaGenerator, recalls: Recalls, frames: list[pd.DataFrame
         place,
         f"Of the {frames[0].attrs['size']} parts that carry ",
         sentences.name(first),
-        f", {len(shared)} also carry ",
+        f", {len(shared)} are among the {frames[1].attrs['size']} that carry ",
         sentences.name(second),
         f". The answer comes out on top for {percent(one['top_token']['model'])} and "
         f"{percent(other['top_token']['model'])} of the held-out facts.",

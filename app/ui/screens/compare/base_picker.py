@@ -3,10 +3,11 @@
 from contextlib import suppress
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from app.compute.views import Scope
+from app.compute.views import FactSet, Scope
 from app.text import glossary
-from app.ui import model_picker
+from app.ui import cards, model_picker
 from app.ui.state import kept
 from interp.base.errors import InputError
 from interp.base.workspace import Workspace
@@ -14,13 +15,21 @@ from interp.figures.style import model_label
 from interp.store.checkpoints import catalogue, find, shipped_models
 from training.runs.folder import trajectory
 
+_EXAMPLE = Scope(
+    model="demo/statements", facts=FactSet(model="demo/statements", relation="capital", split="target")
+)
+_EXAMPLE_OTHER = "demo/shifted"
 
-def pick(scope: Scope) -> tuple[str, bool]:
-    """The other model, and whether it is the sidebar's model's own base or earlier checkpoint."""
+
+def pick(scope: Scope, controls: DeltaGenerator) -> tuple[Scope, str, bool]:
+    """The scope, the other model, and whether that is the first one's own base or earlier checkpoint.
+
+    Until there is another model, they are an example's.
+    """
     earlier = _earlier(scope)
     usual = [*earlier, *_siblings(scope.model)]
     names = [name for name in dict.fromkeys([*usual, *model_picker.names()]) if name != scope.model]
-    picked = st.selectbox(
+    picked = controls.selectbox(
         "Compared with",
         names,
         0 if usual else None,
@@ -34,11 +43,12 @@ def pick(scope: Scope) -> tuple[str, bool]:
         ),
     )
     if not (picked and picked.strip()):
-        raise InputError(
-            f"Under Compared with, choose or type the model that {scope.model} was fine-tuned from. To see "
-            f"an example, choose {model_picker.FIRST_MODEL} in the sidebar."
+        cards.note(
+            f"Under Compared with, choose or type the model that {scope.model} was fine-tuned from. Until "
+            f"then, this is an example: {_EXAMPLE.model} beside {_EXAMPLE_OTHER}."
         )
-    return picked.strip(), picked in earlier
+        return _EXAMPLE, _EXAMPLE_OTHER, False
+    return scope, picked.strip(), picked in earlier
 
 
 def _earlier(scope: Scope) -> list[str]:

@@ -7,12 +7,13 @@ from app.compute.views import FactSet, Scope
 from app.text import glossary, sentences
 from app.ui import cards, charts, pickers, sharing, text, waiting
 from interp import figures
+from interp.base.errors import InputError
 from interp.base.workspace import Workspace
 from interp.figures.style import model_label, percent
 from interp.store import trajectories
-from interp.store.checkpoints import shipped_models
+from interp.store.checkpoints import public_models, shipped_run
 
-_EXAMPLE, _EXAMPLE_FACTS = "bios/multi5-permute-qa", 200
+_EXAMPLE_FACTS = FactSet(model="demo/statements", split="evaluation")
 _MEASURES = {"accuracy": "Accuracy", "similarity": "Similarity", "probe": "Probe", "patch": "Patch"}
 _TITLES = {
     "accuracy": "Accuracy over training",
@@ -25,19 +26,18 @@ _NOUNS = {"similarity": "the centred cosine", "probe": "a probe’s accuracy", "
 
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     good, bad = pickers.telling_forms(scope)
-    if example := _lacks_checkpoints(scope):
+    if example := bool(why := _why_no_checkpoints(scope)):
         cards.note(
-            f"{scope.model} comes without earlier checkpoints, so this is {_EXAMPLE}, before and after it "
-            f"learned to answer questions. Your own model needs the checkpoints of its run, a Trainer’s "
-            "checkpoint folders, or revisions on the hub."
+            f"{why} So this is an example: a short run that teaches {_EXAMPLE_FACTS.model} the list form on "
+            "half of its capitals, measured on the other half. Your own model needs the checkpoints of its "
+            "run, a Trainer’s checkpoint folders, or revisions on the hub."
         )
-        good, bad = "recite", "question"
-        scope = scope.but(
-            model=_EXAMPLE, facts=FactSet(model=_EXAMPLE, most=_EXAMPLE_FACTS), interventions=()
-        )
+        good, bad, (*_, last) = "statement", "list", shipped_run().values()
+        scope = scope.but(model=last.name, base=None, facts=_EXAMPLE_FACTS, interventions=(), chat=None)
     with controls:
-        measure = pickers.choice("Measure", _MEASURES, "steps.measure", width=130)
         facts, own = scope.facts.read(), ".example" * example
+        measures = {"similarity": ""} | _MEASURES if example else _MEASURES  # the example opens on layers
+        measure = pickers.choice("Measure", measures, f"steps.measure{own}", width=130)
         form = pickers.form("Ask as", f"steps.form{own}", bad, facts)
         second = None
         if measure != "probe":
@@ -57,9 +57,16 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
         cards.notes(frame)
 
 
-def _lacks_checkpoints(scope: Scope) -> bool:
+def _why_no_checkpoints(scope: Scope) -> str:
+    """Empty if there are some."""
     own = scope.checkpoint()
-    return (Workspace.current().read_only and own not in shipped_models()) or not trajectories.steps_to(own)
+    hidden = Workspace.current().read_only and own not in public_models()
+    try:
+        return f"{scope.model} comes without earlier checkpoints." * (
+            hidden or not trajectories.steps_to(own)
+        )
+    except InputError as error:  # the hub cannot be asked for its revisions
+        return str(error)
 
 
 def _headline(

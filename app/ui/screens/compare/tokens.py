@@ -21,8 +21,7 @@ _LEAST_SHADE = 0.5  # nats; a text on which the models agree stays pale
 
 
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
-    with controls:
-        other, _ = base_picker.pick(scope)
+    scope, other, _ = base_picker.pick(scope, controls)
     typed = st.text_area(
         "Text",
         height=90,

@@ -16,8 +16,7 @@ _RANKS = {"effective_rank": "Effective", "rank_90": "For 90%"}
 
 
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
-    with controls:
-        other, _ = base_picker.pick(scope)
+    scope, other, _ = base_picker.pick(scope, controls)
     frame = waiting.result(view := scope.view("weight_changes", source_model=other), "Comparing the weights")
     _headline(top, frame)
     left, right = st.columns(2)

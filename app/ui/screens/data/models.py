@@ -11,7 +11,7 @@ from app.text import glossary, sentences
 from app.ui import cards, model_picker, state, text, waiting
 from app.workflows import saved
 from interp.base.errors import InputError, size
-from interp.base.memory import BYTES, free_bytes, parameters
+from interp.base.memory import free_bytes
 from interp.store import added_models, shared_models
 from interp.store.checkpoints import shipped_models
 
@@ -41,12 +41,12 @@ def show(scope: Scope, top: DeltaGenerator) -> None:
     with right, cards.card("shared", "Shared with visitors", _SHARING):
         _sharing()
     model = waiting.model(scope)
-    count = parameters(model.checkpoint.weights)
+    count = model.backend.shape.parameters
     text.headline(
         top,
         sentences.name(scope.model),
         f" has {count / 1e6:,.1f} million parameters in {model.layers} layers of width {model.width}.",
-        aside=f"It takes {size(count * BYTES[scope.dtype])} on {model.device}, hooked by "
+        aside=f"It takes {size(model.size)} on {' and '.join(model.places)}, hooked by "
         f"{model.backend.name}. This machine has {size(free_bytes())} free.",
     )
 

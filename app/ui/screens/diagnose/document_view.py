@@ -9,7 +9,19 @@ import streamlit as st
 from app.text import sentences, shading
 from app.ui import components, pickers
 
-Style: TypeAlias = Literal["good", "mostly", "partly", "bad"]
+Style: TypeAlias = Literal["good", "mostly", "partly", "bad", "worse"]
+
+PAGE = 60  # documents
+
+
+def page_of(
+    documents: Sequence[Mapping[str, Any]], facts: Mapping[str, Mapping[Any, Any]], key: str
+) -> list[Mapping[str, Any]]:
+    """The documents that the user has turned to. Each of `facts` is on some page."""
+    every = shading.with_the_rest(documents, facts)
+    pages = {at: f"{at + 1} to {min(at + PAGE, len(every))}" for at in range(0, len(every), PAGE)}
+    first = pickers.choice("Documents shown", pages, key) if len(pages) > 1 else 0
+    return every[first : first + PAGE]
 
 
 def show(
@@ -25,7 +37,8 @@ def show(
         return dict(st.session_state.get(key, {}).get("click") or {})
 
     def clicked() -> None:
-        st.session_state[place] = last_click().get("fact")
+        if fact := last_click().get("fact"):
+            st.session_state[place] = fact
 
     chosen = pickers.clicked(place := f"{key}.chosen", states, default)
     drawn = [

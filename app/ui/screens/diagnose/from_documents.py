@@ -11,7 +11,7 @@ from streamlit.delta_generator import DeltaGenerator
 from app.compute import results
 from app.compute.views import Scope, View
 from app.text import glossary, sentences
-from app.ui import cards, fragments, pickers, sharing, state, text, waiting
+from app.ui import cards, fragments, sharing, state, text, waiting
 from app.ui.screens.diagnose import checks, document_view, sources
 from app.ui.screens.diagnose.document_view import Style
 from app.workflows import diagnosing, document_sources, saved
@@ -19,9 +19,10 @@ from app.workflows.document_sources import Sources
 from interp.base.errors import counted
 from interp.base.workspace import Workspace
 from interp.data.forms import TAUGHT
+from interp.diagnosis.findings import conclusion
 from interp.documents.exam import parse_exam
 
-_HEIGHT, _PAGE, _QUOTED = 470, 60, 240  # pixels, documents and characters
+_HEIGHT, _QUOTED = 470, 240  # pixels and characters
 _SHADING = (
     "Each token is shaded by how much likelier the fine-tune finds it than its base does. The underlined "
     "words are the answers of the exam's facts. Click one for its questions and the model's replies."
@@ -55,8 +56,13 @@ def show(scope: Scope, top: DeltaGenerator, row: DeltaGenerator) -> None:
     checks.summary(top, frame, "The diagnosis of" if chosen else "An example: the saved diagnosis of")
     fragments.part(lambda: _learned(frame, views))
     checks.checks(frame, views)
-    if chosen:
-        _causal_evidence(chosen.view(scope, evidence=True))
+    with cards.card("evidence", "The causal evidence", glossary.CAUSE) as header:
+        if not chosen:
+            _causal_evidence(header, frame, [])
+        elif _is_started(
+            view := chosen.view(scope, evidence=True), st, "Try patches, a direction and a probe"
+        ):
+            _causal_evidence(header, waiting.result(view, "Patching"), [view])
     for note in frame.attrs["notes"]:
         cards.note(note)
 
@@ -85,7 +91,7 @@ def _preview(scope: Scope, chosen: Sources, top: DeltaGenerator) -> None:
     for note in documents.notes:
         cards.note(note)
     with cards.card("documents", "The first documents, as they are read"):
-        rows = [(one.name, one.question, one.text) for one in documents[:_PAGE]]
+        rows = [(one.name, one.question, one.text) for one in documents[: document_view.PAGE]]
         table = pd.DataFrame(rows, columns=["document", "question", "text"])
         st.dataframe(table.loc[:, table.any()], hide_index=True, row_height=28)
 
@@ -97,7 +103,7 @@ def _learned(frame: pd.DataFrame, views: Sequence[View]) -> None:
     with left, cards.card("learned", "What it learned", _SHADING) as header:
         sharing.offer(header, "diagnosis", frame.assign(missed=frame["missed"].str.join("; ")), views=views)
         document_view.legend(states, shaded=bool(attrs["base"]))
-        documents = _page_of(attrs["documents"])
+        documents = document_view.page_of(attrs["documents"], facts, "diagnose.page")
         marked = [fact for one in documents for fact, *_ in sorted(one["facts"], key=lambda f: f[1])] or list(
             facts
         )
@@ -119,14 +125,6 @@ def _state(fact: dict[Any, Any], replies: Sequence[dict[str, Any]]) -> tuple[Sty
         return ("good", "answered") if fact["verdict"] == "retrievable" else ("bad", "not learned")
     answers = any(row["hit"] for row in replies if row["fact"] == fact["fact"] and row["wording"] != TAUGHT)
     return ("mostly", "given in some wordings") if answers else ("partly", "only recited")
-
-
-def _page_of(documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    if len(documents) <= _PAGE:
-        return documents
-    pages = {at: f"{at + 1} to {min(at + _PAGE, len(documents))}" for at in range(0, len(documents), _PAGE)}
-    first = pickers.choice("Documents shown", pages, "diagnose.page")
-    return documents[first : first + _PAGE]
 
 
 def _exchange(row: dict[str, Any]) -> str:
@@ -153,19 +151,10 @@ def _exam(header: Any, exam: str) -> None:
         st.toast(f"The exam is kept under Facts as {text.plain(name)}.")
 
 
-def _causal_evidence(view: View) -> None:
-    with cards.card("evidence", "The causal evidence", glossary.CAUSE) as header:
-        if not _is_started(view, st, "Try patches, a direction and a probe"):
-            return
-        frame = waiting.result(view, "Patching")
-        if not frame.attrs["evidence"]:
-            cards.note("Too few facts are recited and yet missed in a question for a patch to show anything.")
-            return
-        sharing.offer(
-            header,
-            "diagnosis-evidence",
-            diagnosing.as_table(frame, "evidence"),
-            views=[view],
-            part="evidence",
-        )
-        checks.evidence(frame)
+def _causal_evidence(header: DeltaGenerator, frame: pd.DataFrame, views: Sequence[View]) -> None:
+    st.markdown(conclusion(frame.attrs["evidence"]))
+    if not frame.attrs["evidence"]:
+        return
+    table = diagnosing.as_table(frame, "evidence")
+    sharing.offer(header, "diagnosis-evidence", table, views=views, part="evidence")
+    checks.evidence(frame)

@@ -20,7 +20,7 @@ _HEIGHT = 430
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     in_file = FactSet(file=scope.facts.file, relation=scope.facts.relation)
     facts = in_file if scope.facts.file else FactSet(model=scope.model)
-    scope = scope.but(facts=facts, dtype="float32", interventions=())
+    scope = scope.but(facts=facts, dtype="float32", quantize=None, interventions=())
     across, own = biographies.probe_against_questions(), None
     with controls:
         scope = model_picker.probed_model(scope, biographies.readers())

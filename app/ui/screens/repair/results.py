@@ -7,7 +7,7 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app.compute.views import Scope
 from app.text import sentences
-from app.ui import cards, charts, fragments, pickers, repair_table, state, text, waiting
+from app.ui import cards, charts, fragments, repair_table, state, text, waiting
 from app.ui.screens.diagnose import document_view
 from app.ui.screens.diagnose.document_view import Style
 from app.workflows import repairing
@@ -23,7 +23,8 @@ _CURVES = {"answers": "Answers", "knowledge": "General knowledge", "drift": "Dri
 _ABOUT_CURVES = (
     "Measured during training, on other wordings and prompts than the table has. Answers is the share of the "
     "validation questions answered. General knowledge is the share that it answers of some easy questions "
-    "that the base answers. Drift is its divergence from the base on everyday requests, in nats per token."
+    "that the base answers. Drift is its divergence from the base on everyday requests, in nats per token. "
+    "A star marks the step that was kept."
 )
 _ABOUT_TABLE = (
     "The repair never trained on these wordings, and they did not decide when it stopped. The control "
@@ -31,17 +32,21 @@ _ABOUT_TABLE = (
 )
 _STATES: dict[tuple[bool, bool], tuple[Style, str]] = {
     (False, True): ("good", "now answered"),
-    (True, True): ("good", "answered before too"),
+    (True, True): ("mostly", "answered before too"),
     (False, False): ("partly", "still missed"),
-    (True, False): ("bad", "lost"),
+    (True, False): ("worse", "lost"),
 }
-_HEIGHT, _DOCUMENTS_HEIGHT, _PAGE, _REPLY_TOKENS = 190, 380, 60, 48
+_HEIGHT, _DOCUMENTS_HEIGHT, _REPLY_TOKENS = 190, 380, 48
 
 
 def show(outcome: Outcome, top: DeltaGenerator, *, example: bool = False) -> None:
     first, *rest = outcome.table.attrs["summary"]
-    origin = ["This is a saved repair of a LoRA fine-tune on invented documents."] * example
-    text.headline(top, first, aside=" ".join([*origin, *rest]))
+    origin = (
+        "This is a saved repair of a LoRA fine-tune on invented documents."
+        if example
+        else f"This is a repair of {outcome.table.attrs['model']}."
+    )
+    text.headline(top, first, aside=" ".join([origin, *rest]))
     curves_and_table(outcome)
     if len(outcome.answers):
         fragments.part(lambda: _facts(outcome))
@@ -75,17 +80,9 @@ def _facts(outcome: Outcome) -> None:
     ):
         cards.download(header, outcome.answers, "repair-facts")
         document_view.legend(states, shaded=False)
-        documents, first = outcome.documents, 0
-        if len(documents) > _PAGE:
-            pages = {
-                at: f"{at + 1} to {min(at + _PAGE, len(documents))}" for at in range(0, len(documents), _PAGE)
-            }
-            first = pickers.choice("Documents shown", pages, "repair.page")
-        shown = [
-            one | {"facts": [f for f in one["facts"] if f[0] in facts]}
-            for one in documents[first : first + _PAGE]
-        ]
-        default = next((fact[0] for one in shown for fact in one["facts"]), next(iter(facts)))
+        shown = document_view.page_of(outcome.documents, facts, "repair.page")
+        marked = (fact for one in shown for fact, *_ in one["facts"] if fact in facts)
+        default = next(marked, next(iter(facts)))
         chosen = document_view.show(shown, states, "repair.fact", _DOCUMENTS_HEIGHT, default)
     fact = facts[chosen]
     with right, cards.card("repair-replies", f"{fact['subject']}: {fact['answer']}", None, states[chosen][1]):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from app.compute import results
+from app.compute import model_cache, results
 from app.compute.views import Scope
 from app.text.quantities import duration
 from app.ui import pickers, state, text, waiting
@@ -46,6 +46,7 @@ def show(scope: Scope) -> None:
     if state.pressed(
         "Repair", "repair.begin", cure.recipe, place=row, type="primary", icon=":material/play_arrow:"
     ):
+        model_cache.release_large()
         control.start(cure.recipe, placement)
         st.rerun(scope="app")
     with st.expander(

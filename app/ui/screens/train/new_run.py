@@ -164,11 +164,15 @@ def _placement() -> Placement:
         device = (
             pickers.choice("Device", devices, "train.device", width="stretch") if len(devices) > 1 else None
         )
-        return Placement.of(device=device)
+        gpus = sum(name.startswith("cuda") for name in devices)
+        kept = state.remembered("train.processes")
+        processes = st.number_input("GPUs that train together", 1, gpus, **kept) if gpus > 1 else None
+        return Placement.of(device=device, processes=processes)
 
     def half(name: str) -> dict[str, Any]:
         return {"width": 100, **state.remembered(f"slurm.{name}")}
 
+    together = "On each node. They train one job together, each with that many CPUs and one of the GPUs."
     requeued = "A job that needs longer is queued again."
     with st.container(horizontal=True, gap="xsmall"):
         return Placement.of(
@@ -178,6 +182,8 @@ def _placement() -> Placement:
             gpus=st.number_input("GPUs per job", 0, **half("gpus")),
             minutes=st.number_input("Minutes", 1, help=requeued, **half("minutes")),
             threads=st.number_input("CPUs per job", 1, **half("threads")),
+            processes=st.number_input("Processes", 1, help=together, **half("processes")),
+            nodes=st.number_input("Nodes", 1, **half("nodes")),
             memory_gb=st.number_input(
                 "Memory, GB", 1, value=None, placeholder="default", **half("memory_gb")
             ),
