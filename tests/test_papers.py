@@ -1,0 +1,101 @@
+"""The page of claims, the rule of its verdicts, and the way from a run to its stored results."""
+
+import pandas as pd
+import pytest
+
+from benchmarks.papers.__main__ import follow
+from benchmarks.papers.causes import causes
+from benchmarks.papers.claims import FAILS, HOLDS, IN_PART, NOT_RUN, Claim, Value, claims
+from benchmarks.papers.experiments import COLUMNS, Experiment, experiments
+from benchmarks.papers.measures import ANALYSES, of_biographies
+from benchmarks.papers.page import PAGE, page
+from interp.store.checkpoints import find
+from training.runs.folder import all_runs
+
+
+def test_the_page_is_built_from_the_stored_results():
+    assert PAGE.read_text(encoding="utf-8") == page(), "Run python -m benchmarks.papers."
+
+
+def test_every_experiment_is_a_valid_recipe_that_the_page_needs():
+    needed = {
+        value.experiment
+        for paper in ("forms", "biographies")
+        for one in claims(paper)
+        for value in one.values
+    }
+    needed |= {own[0].experiment for trials in causes().values() for own in trials.rows.values()}
+    assert needed == set(experiments())
+    for name, one in experiments().items():
+        recipe = one.read_recipe()
+        assert recipe.name == name
+        assert set(one.results()["arm"]) <= set(recipe.arms)
+
+
+@pytest.mark.parametrize(
+    ("test", "values", "verdict"),
+    [
+        ("rise", [(0.0, [0.1]), (0.9, [0.7])], HOLDS),
+        ("rise", [(0.0, [0.1]), (0.9, [0.6])], IN_PART),
+        ("rise", [(0.0, [0.1]), (0.9, [0.2])], FAILS),
+        ("rise", [(0.0, [0.9]), (0.9, [0.1])], FAILS),
+        ("rise", [(0.0, [0, 0, 0.5]), (0.6, [1, 1, 0.4])], IN_PART),  # not in every seed
+        ("rise", [(0.0, [0.0]), (0.3, [0.8]), (0.6, [0.5]), (0.9, [1.0])], IN_PART),  # out of order
+        ("rise", [(None, [0.1]), (0.9, [0.35])], HOLDS),
+        ("rise", [(0.9, [0.3])], IN_PART),
+        ("rise", [(0.0, [0.1]), (0.9, [])], NOT_RUN),
+        ("level", [(0.9, [1.0]), (0.0, [0.1])], HOLDS),
+        ("level", [(0.9, [1.0]), (0.0, [0.2])], IN_PART),
+        ("level", [(0.9, [0.6])], FAILS),
+        ("same", [(None, [15.0]), (None, [14.0])], HOLDS),
+        ("same", [(None, [0.1]), (None, [0.4])], FAILS),
+    ],
+)
+def test_the_rule_of_a_verdict(test, values, verdict):
+    own = [Value("", published, ours, len(ours)) for published, ours in values]
+    assert Claim("1", "", test, own).verdict == verdict
+
+
+def test_a_new_run_takes_the_place_of_all_seeds_of_a_measure_and_of_nothing_else(tmp_path):
+    one = Experiment("own", "", "forms")
+    old = [("a", "list", "0-7", 0.5, "old"), ("a", "colon", "0", 0.25, "old"), ("b", "list", "0", 1, "old")]
+    one.keep(pd.DataFrame(old, columns=COLUMNS), tmp_path)
+    one.keep(pd.DataFrame([("a", "list", 0, 0.75, "0123456")], columns=COLUMNS), tmp_path)
+    assert list(one.results(tmp_path).itertuples(index=False)) == [
+        old[1],
+        ("a", "list", "0", 0.75, "0123456"),
+        old[2],
+    ]
+
+
+def test_a_shipped_biography_model_has_the_measures_that_claims_name():
+    found = dict(of_biographies(find("bios/single")))
+    assert found["recite"] > 0.99
+    assert found["p-probe / 4 / employer"] > found["p-probe / 0 / employer"] + 0.5
+    assert found["p-probe after nothing / major"] == found["p-probe / 0 / major"]
+
+
+@pytest.mark.slow
+def test_an_experiment_is_trained_once_and_keeps_every_kind_of_measure(tmp_path):
+    settings = ["seeds=1", "training.updates=120", "stages.targets.measure_every=50"]
+    one = Experiment("tiny", "", "forms-smoke", settings, analyses=list(ANALYSES))
+    follow(one, None, tmp_path)
+    kept = one.results(tmp_path)
+    assert set(kept["measure"]) >= {
+        "list",
+        "list / contains",
+        "gain in list / pool top-1",
+        "list / pool top-1 at step 100",
+        "patch / population / 1",
+        "patch at the subject / same / 1",
+        "reverse patch / same / 1",
+        "restore / direction / colon",
+        "restore / affine-map / statement",
+        "cosine / 2",
+        "suffix / 0",
+        "largest change by a preamble",
+    }
+    assert not kept.duplicated(["arm", "measure", "seed"]).any()
+    follow(one, None, tmp_path)
+    assert len(all_runs()) == 1
+    assert one.results(tmp_path).equals(kept)
