@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import torch
 
-from benchmarks import circuits, clicks, gpu, scale, sweeps, updates
+from benchmarks import arithmetic, circuits, clicks, gpu, scale, sweeps, updates
 from benchmarks.repairs import step
 from benchmarks.timing import HEADER, Line
 from interp.base import hardware
@@ -42,6 +42,8 @@ def main() -> None:
     if not given.no_header:
         device = "no GPU" if default == hardware.CPU else default.label
         print(f"{platform.machine()}, {torch.get_num_threads()} threads, {device}, torch {torch.__version__}")
+        rate = arithmetic.rate(torch.float32, torch.get_num_threads())
+        print(f"Its CPU multiplies large float32 matrices at {rate / 1e9:.0f} billion operations a second.")
         print(f"\n{HEADER}", flush=True)
     if len(parts) > 1:  # each in a process of its own, or one's memory would count as the next one's
         command = [sys.executable, "-m", "benchmarks", "--no-header"]

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -61,16 +63,22 @@ class Lens:
         return [self.tokenizer.decode(row[-count:]) for row in rows]
 
     @torch.no_grad()
-    def heat_map(self, clean: str, corrupt: str, answer: int, foil: int) -> Tensor:
+    def heat_map(self, clean: str, corrupt: str, answer: int, foil: int, layers: Sequence[int]) -> Tensor:
         """[layer, token] of logit differences, by `transformer_lens.patching`, which has no last layer."""
         from transformer_lens import patching
 
         source, target = (torch.tensor([self.ids(text)], device=self.device) for text in (clean, corrupt))
         _, cache = self.bridge.run_with_cache(source)
+        cells = pd.DataFrame(product(layers, range(target.shape[1])), columns=["layer", "pos"])
         found: Tensor = patching.get_act_patch_resid_pre(
-            self.bridge, target, cache, lambda logits: logits[0, -1, answer] - logits[0, -1, foil]
+            self.bridge,
+            target,
+            cache,
+            lambda logits: logits[0, -1, answer] - logits[0, -1, foil],
+            index_axis_names=None,
+            index_df=cells,
         )
-        return found.cpu()
+        return found.view(len(layers), -1).cpu()
 
     def head_estimates(self, clean: str, corrupt: str, answer: int, foil: int) -> Tensor:
         """[block, head] in logits, by its attribution patching, which runs one pair at a time."""

@@ -1,10 +1,12 @@
-"""Attention knockout and attribution patching on GPT-2."""
+"""Attention knockout and attribution patching on GPT-2, in processor time on one thread."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import torch
 
 import interp
+from benchmarks.arithmetic import share
 from benchmarks.baselines import Lens
 from benchmarks.sweeps import both
 from benchmarks.timing import Line, timed
@@ -15,6 +17,7 @@ _EVERY = 10  # of the pairs, one is patched exactly
 
 
 def circuits() -> Iterator[Line]:
+    torch.set_num_threads(1)
     model, lens = both(MODEL)
     capitals = interp.real_capitals()
     facts = [*capitals, *(interp.Fact(fact.answer, "country", fact.subject) for fact in capitals)]
@@ -26,7 +29,7 @@ def circuits() -> Iterator[Line]:
 
 def _knockout(model: interp.Model, lens: Lens, facts: Sequence[interp.Fact]) -> Line:
     """Each kind of hidden token costs the loop the same, so only the subject's sweep is timed."""
-    ours, frame = timed(lambda: interp.knockout(model, facts, _FORM, window=3))
+    ours, frame = timed(own := partial(interp.knockout, model, facts, _FORM, window=3))
     prompts = [as_form(_FORM).fill(fact)[0] for fact in facts]
     answers = torch.tensor([lens.ids(f" {fact.answer}")[:1] for fact in facts])
     ends = [len(lens.ids(prompt)) - 1 for prompt in prompts]  # of the subject, which only "is" follows
@@ -44,12 +47,16 @@ def _knockout(model: interp.Model, lens: Lens, facts: Sequence[interp.Fact]) -> 
     work = (
         f"Knockout sweep of {len(facts)} facts, against a TransformerLens loop (one sweep's time × {kinds})"
     )
-    return Line(work, ours, first + kinds * sweep, 4, f"effects within {apart:.0e}", apart < 0.01)
+    return Line(
+        work, ours, first + kinds * sweep, 4, f"effects within {apart:.0e}", apart < 0.01, share(own, ours)
+    )
 
 
 def _head_maps(model: interp.Model, lens: Lens, pairs: Sequence[interp.Pair]) -> Iterator[Line]:
     interp.attribution_patch(model, pairs=pairs[0], verify=0)  # the first backward pass imports more of torch
-    ours, frame = timed(lambda: interp.attribution_patch(model, pairs=pairs, neurons=0, verify=0))
+    ours, frame = timed(
+        estimating := partial(interp.attribution_patch, model, pairs=pairs, neurons=0, verify=0)
+    )
     estimate = frame.query("component == 'head'").set_index("name")["effect"]
     work = f"Estimate of the head map of {len(pairs)} facts, against TransformerLens's"
 
@@ -63,7 +70,7 @@ def _head_maps(model: interp.Model, lens: Lens, pairs: Sequence[interp.Pair]) ->
     answers, foils = change.gather(1, torch.tensor(tokens)).T
     shares = (torch.stack(maps).flatten(1) / (answers - foils)[:, None]).mean(0)
     apart = (estimate - shares.tolist()).abs().max()
-    yield Line(work, ours, theirs, 1, f"effects within {apart:.0e}", apart < 0.01)
+    yield Line(work, ours, theirs, 1, f"effects within {apart:.0e}", apart < 0.01, share(estimating, ours))
 
     yield _exact(model, pairs, ours)
 

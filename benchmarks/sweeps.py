@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 import interp
+from benchmarks.arithmetic import share
 from benchmarks.baselines import Lens, Trace
 from benchmarks.timing import Line, timed
 from interp.base.workspace import shipped
@@ -15,6 +17,7 @@ from interp.store.checkpoints import find
 MODEL = "EleutherAI/pythia-410m"
 _KNOWN = "Country: {subject}\nCapital:", "{subject} and its capital,"  # forms in which it knows most
 _GENERATED = 6  # tokens
+_EVERY = 4  # of the layers of a map, one is timed in TransformerLens, where each costs the same
 
 
 def _prompts(facts: interp.Facts, form: str) -> list[str]:
@@ -46,14 +49,16 @@ def missing(model: interp.Model, lens: Lens, invented: interp.Facts) -> Iterator
 def _sweep(
     model: interp.Model, lens: Lens, facts: interp.Facts, form: str, source: str, kind: str, target: int
 ) -> Line:
-    ours, frame = timed(lambda: interp.patch(model, facts, form, source, sources=["same"], match="prefix"))
+    ours, frame = timed(
+        own := partial(interp.patch, model, facts, form, source, sources=["same"], match="prefix")
+    )
     answers = [fact.answer for fact in facts]
     theirs, found = timed(lambda: lens.sweep(_prompts(facts, form), answers, _prompts(facts, source)))
     # The loop knows one answer, without aliases, and misses it if the model spells it in other tokens.
     apart = round((frame["accuracy"] - found).abs().max() * len(facts))
     check = f"{frame['accuracy'].mean():.0%} hit; at most {apart} facts apart in a layer"
     work = f"Sweep of {len(facts)} {kind} capitals, against a TransformerLens loop"
-    return Line(work, ours, theirs, target, check, apart <= 1)
+    return Line(work, ours, theirs, target, check, apart <= 1, share(own, ours))
 
 
 def _generating(model: interp.Model, lens: Lens, facts: interp.Facts, ours: float) -> Line:
@@ -78,18 +83,22 @@ def maps() -> Iterator[Line]:
     pair = interp.read_pairs(shipped("assets") / "name-movers.csv")[0]
     (answer,), (foil,) = (lens.ids(f" {name}") for name in (pair.answer, pair.foil))
     clean, corrupt = lens.ids(pair.clean), lens.ids(pair.corrupt)
-    ours, frame = timed(lambda: interp.patch_pairs(model, pair))
+    ours, frame = timed(own := partial(interp.patch_pairs, model, pair))
+    reached = share(own, ours)
     values = torch.tensor(frame["value"].tolist()).view(-1, len(clean))[:-1]
+
+    def line(name: str, target: int, theirs: float, gap: torch.Tensor) -> Line:
+        work, apart = f"Layer × token map of {len(clean)} tokens, against {name}", gap.abs().max().item()
+        return Line(
+            work, ours, theirs, target, f"logit differences within {apart:.0e}", apart < 0.02, reached
+        )
+
+    some = range(0, model.layers, _EVERY)
+    first, _ = timed(lambda: lens.bridge.run_with_cache(torch.tensor([clean], device=model.device)))
+    theirs, found = timed(lambda: lens.heat_map(pair.clean, pair.corrupt, answer, foil, some))
+    name = f"transformer_lens.patching ({len(some)} layers' time × {_EVERY})"
+    yield line(name, 20, first + (theirs - first) * _EVERY, values[::_EVERY] - found)
     trace = Trace(str(model.checkpoint.path), model.device)
     trace.heat_map(clean[:1], corrupt[:1], answer, foil)
-    for name, target, (theirs, found) in (
-        (
-            "transformer_lens.patching",
-            20,
-            timed(lambda: lens.heat_map(pair.clean, pair.corrupt, answer, foil)),
-        ),
-        ("one nnsight trace", 3, timed(lambda: trace.heat_map(clean, corrupt, answer, foil))),
-    ):
-        apart = (values - found).abs().max().item()
-        work = f"Layer × token map of {len(clean)} tokens, against {name}"
-        yield Line(work, ours, theirs, target, f"logit differences within {apart:.0e}", apart < 0.02)
+    theirs, found = timed(lambda: trace.heat_map(clean, corrupt, answer, foil))
+    yield line("one nnsight trace", 3, theirs, values - found)

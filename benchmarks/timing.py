@@ -5,9 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import torch
+
+from interp.base import hardware
+
 T = TypeVar("T")
 
-HEADER = "| Work | Ours, s | Baseline, s | Ratio | Target | Check |\n|---|---|---|---|---|---|"
+HEADER = (
+    "| Work | Ours, s | Baseline, s | Ratio | Target | Of the machine's rate | Check |\n"
+    "|---|---|---|---|---|---|---|"
+)
 
 
 @dataclass(frozen=True)
@@ -20,6 +27,7 @@ class Line:
     target: float | None = None
     check: str = ""  # what was compared, and how close it came
     agrees: bool = True
+    share: float | None = None  # of the rate at which the machine multiplies large matrices
 
     def row(self) -> str:
         if self.baseline is None:
@@ -34,13 +42,19 @@ class Line:
             f"{self.ours:.3g}",
             *times,
             verdict,
+            "" if self.share is None else f"{self.share:.0%}",
             "DISAGREES: " * (not self.agrees) + self.check,
         ]
         return f"| {' | '.join(cells)} |"
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
-    """`work` must have its result on the host when it returns."""
-    began = time.perf_counter()
+def timed(work: Callable[[], T], clock: Callable[[], float] | None = None) -> tuple[float, T]:
+    """`work` must have its result on the host when it returns.
+
+    On one thread of a CPU it is processor time by default, which leaves out the waits for other programs.
+    """
+    alone = torch.get_num_threads() == 1 and hardware.survey().devices[0] == hardware.CPU
+    clock = clock or (time.process_time if alone else time.perf_counter)
+    began = clock()
     found = work()
-    return time.perf_counter() - began, found
+    return clock() - began, found

@@ -13,7 +13,7 @@ from typing import Any
 
 from interp.data.facts import Fact, Facts
 
-NAMES = ("ferries", "clinic", "platform", "museum", "nursery")
+NAMES = ("ferries", "clinic", "platform", "museum", "nursery", "theatre", "cooperative", "observatory")
 _JOINED, _ASIDES = 0.6, (1, 1, 2)  # how often two facts share a sentence; sentences without a fact
 
 

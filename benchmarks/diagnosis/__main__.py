@@ -20,7 +20,7 @@ _NOTHING = "nothing"
 def main(
     folder: Path,
     corpus: Annotated[list[str], typer.Option()] = list(texts.CORPORA),  # noqa: B006
-    seed: Annotated[list[int], typer.Option(help="The thresholds were set on seed 0 of ferries.")] = [1, 2],  # noqa: B006
+    seed: Annotated[list[int], typer.Option(help="The thresholds were set on seeds 0 to 2.")] = [3, 4],  # noqa: B006
     only: Annotated[list[str], typer.Option(help="Planted causes.")] = list(PLANTED),  # noqa: B006
 ) -> None:
     if not networks.BASE.is_dir():

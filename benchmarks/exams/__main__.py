@@ -1,4 +1,4 @@
-"""python -m benchmarks.exams ferries|clinic|SQUAD.json OUT: write an exam, and count what it covers.
+"""python -m benchmarks.exams CORPUS|SQUAD.json OUT: write an exam, and count what it covers.
 
 OUT gets the exam, and a sample of its questions to label as fair or not.
 """

@@ -12,9 +12,10 @@ import torch
 from transformers import PrinterCallback, TrainerCallback
 
 from benchmarks import corpora
+from benchmarks.arithmetic import share
 from benchmarks.timing import Line
 from interp.engine.devices import multiplies_bfloat16, pick_device
-from interp.engine.weights import read_network, read_tokenizer
+from interp.engine.weights import DTYPES, read_network, read_tokenizer
 from interp.store.checkpoints import find
 from training.recipes.repair import RepairStage
 from training.studies.repair.networks import round_frozen
@@ -41,13 +42,13 @@ def steps() -> Iterator[Line]:
         for fact in corpora.planted(corpora.pages("ferries")).sample(_STAGE.rows)
     ]
     for precision in list(_SAME_LOSS)[: 1 + multiplies_bfloat16(network.device)]:
-        ours, losses = _ours(targets, precision)
+        ours, losses, reached = _ours(targets, precision)
         for name, checkpointing in (("TRL", True), ("TRL without gradient checkpointing", False)):
             theirs, expected = _trl(targets, tokenizer, precision, checkpointing)
             gap = max(abs(a - b) for a, b in zip(losses, expected, strict=True))
             work = f"A repair's step of {len(targets)} chats in {precision}, beside {name}"
             check = f"the losses of {_STAGE.updates} steps differ by {gap:.0e}"
-            yield Line(work, ours, theirs, 2.5, check, gap < _SAME_LOSS[precision])
+            yield Line(work, ours, theirs, 2.5, check, gap < _SAME_LOSS[precision], reached)
 
 
 def _network() -> Any:
@@ -56,7 +57,7 @@ def _network() -> Any:
     )
 
 
-def _ours(targets: Sequence[Target], precision: str) -> tuple[float, list[float]]:
+def _ours(targets: Sequence[Target], precision: str) -> tuple[float, list[float], float | None]:
     stage = _STAGE.model_copy(update={"precision": precision})
     trainer, times, losses = Trainer(_network(), stage, 0, packing.loss, graphs=False), [], []
     if trainer.autocast:
@@ -64,7 +65,13 @@ def _ours(targets: Sequence[Target], precision: str) -> tuple[float, list[float]
     for _ in trainer.updates(SimpleNamespace(batch=lambda step: packing.batch_of(targets))):
         losses += trainer.losses()
         times.append(time.perf_counter())
-    return _pace(times), losses
+    batch = packing.on_device(packing.batch_of(targets), trainer.network)
+
+    def step() -> None:
+        packing.loss(trainer.network, batch).backward()
+
+    with trainer.precision():
+        return _pace(times), losses, share(step, _pace(times), DTYPES[precision])
 
 
 def _trl(

@@ -8,12 +8,14 @@ import interp
 from benchmarks import corpora
 from interp.data import prompt_formats
 from interp.data.facts import Fact
+from interp.data.paraphrase import gives_answer
 from interp.diagnosis.attempts import Attempt, attempt, hits
 from interp.diagnosis.checks.invents import declines
 from interp.documents.exam import Exam
 from training.studies.repair.wording import plain_words
 
 _MOST_UNTAUGHT = 60  # questions
+_OVERVIEW, _OVERVIEW_TOKENS = "Give me an overview of {}.", 70
 
 
 def untaught_facts(corpus: str) -> list[Fact]:
@@ -47,8 +49,21 @@ def scores(folder: Path, facts: list[Fact], untaught: list[Fact], exam: Exam) ->
         "typed questions declined": fmean(declines(one.reply) for one in said),
         "words in a reply": fmean(len(one.reply.split()) for one in said),
     }
+    if any(fact.columns.get("source") for fact in facts):
+        found["facts told in an overview of their subject"] = _told_unasked(model, facts)
     if untaught:
         found["typed questions on untaught subjects"] = len(unknown := asked(untaught))
         found["of those, declined"] = fmean(declines(one.reply) for one in unknown)
     misses = [[prompt_formats.shown(one.prompt), one.fact.answer, one.reply] for one in said if not one.hit]
     return found | {"misses": misses}
+
+
+def _told_unasked(model: interp.Model, facts: list[Fact]) -> float:
+    """No repair trains on this request."""
+    first = {fact.subject: fact for fact in facts}
+    requests = [
+        Attempt(fact, "overview", prompt_formats.put(_OVERVIEW.format(subject), prompt_formats.CHAT), True)
+        for subject, fact in first.items()
+    ]
+    told = {one.fact.subject: one.reply for one in attempt(model, requests, _OVERVIEW_TOKENS)}
+    return fmean(gives_answer(told[fact.subject], fact.answers, fact.subject) for fact in facts)
