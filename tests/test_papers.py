@@ -56,16 +56,14 @@ def test_the_rule_of_a_verdict(test, values, verdict):
     assert Claim("1", "", test, own).verdict == verdict
 
 
-def test_a_new_run_takes_the_place_of_all_seeds_of_a_measure_and_of_nothing_else(tmp_path):
+def test_a_new_value_takes_the_place_of_its_seeds_and_of_a_mean_and_of_nothing_else(tmp_path):
     one = Experiment("own", "", "forms")
-    old = [("a", "list", "0-7", 0.5, "old"), ("a", "colon", "0", 0.25, "old"), ("b", "list", "0", 1, "old")]
-    one.keep(pd.DataFrame(old, columns=COLUMNS), tmp_path)
-    one.keep(pd.DataFrame([("a", "list", 0, 0.75, "0123456")], columns=COLUMNS), tmp_path)
-    assert list(one.results(tmp_path).itertuples(index=False)) == [
-        old[1],
-        ("a", "list", "0", 0.75, "0123456"),
-        old[2],
-    ]
+    stay = [("a", "colon", "0-7", 0.25, "old"), ("b", "list", "0", 1, "old")]
+    go = [("a", "list", "0-7", 0.5, "old"), ("b", "list", "1", 1, "old")]
+    new = [("a", "list", "0", 0.75, "0123456"), ("b", "list", "1", 0.5, "0123456")]
+    one.keep(pd.DataFrame(stay + go, columns=COLUMNS), tmp_path)
+    one.keep(pd.DataFrame(new, columns=COLUMNS).astype({"seed": int}), tmp_path)
+    assert list(one.results(tmp_path).itertuples(index=False)) == sorted(stay + new)
 
 
 def test_a_shipped_biography_model_has_the_measures_that_claims_name():

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import tomli_w
+from numpy.typing import NDArray
 
 from interp.base.files import write_text
 from training.recipes.parsing import AnyRecipe, parse_recipe, read_recipe
@@ -39,11 +41,16 @@ class Experiment:
         return pd.read_csv(file, dtype={"seed": str, "commit": str})
 
     def keep(self, found: pd.DataFrame, folder: Path = RESULTS) -> None:
-        """An arm's earlier values of a measure give way to the new ones, so that no figure mixes two runs."""
-        old, keys = self.results(folder), ["arm", "measure"]
-        stays = ~old.set_index(keys).index.isin(found.set_index(keys).index)
-        rows = pd.concat([old[stays], found[COLUMNS]]) if stays.any() else found[COLUMNS]
-        text = rows.sort_values(keys, kind="stable").to_csv(index=False, float_format="%.4g")
+        """A seed's earlier value gives way to its new one. So does a mean over seeds, to any of them."""
+        old, found = self.results(folder), found[COLUMNS].astype({"seed": str})
+
+        def is_new(*keys: str) -> NDArray[np.bool_]:
+            return old.set_index([*keys]).index.isin(found.set_index([*keys]).index)
+
+        means = old["seed"].str.contains("-") & is_new("arm", "measure")
+        stays = ~(means | is_new("arm", "measure", "seed"))
+        rows = pd.concat([old[stays], found]) if stays.any() else found
+        text = rows.sort_values(["arm", "measure", "seed"]).to_csv(index=False, float_format="%.4g")
         write_text(folder / f"{self.name}.csv", text)
 
 
