@@ -28,18 +28,20 @@ class Local:
         import torch
 
         from interp.base import memory
+        from interp.engine.devices import multiplies_bfloat16
         from interp.engine.weights import BUILDING, read_network, read_tokenizer
 
-        checkpoint, dtype = find(self.model), "float32" if self.device == "cpu" else "bfloat16"
-        memory.require_room(
-            checkpoint.name, memory.parameters(checkpoint.weights), dtype, torch.device(self.device)
-        )
+        checkpoint, device = find(self.model), torch.device(self.device)
+        # Rounding would change a greedy reply, while a sampled one is as good.
+        rounds = device.type != "cpu" or (self.temperature and multiplies_bfloat16(device))
+        dtype = "bfloat16" if rounds else "float32"
+        memory.require_room(checkpoint.name, memory.parameters(checkpoint.weights), dtype, device)
         with BUILDING:
             tokenizer, network = read_tokenizer(checkpoint), read_network(checkpoint, dtype)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         return network.to(self.device), tokenizer
 
-    def __call__(self, prompts: Sequence[str], seed: int) -> list[str]:
+    def __call__(self, prompts: Sequence[str], seed: int, most_tokens: int | None = None) -> list[str]:
         from interp.engine import devices
 
         network, tokenizer = self.loaded
@@ -63,7 +65,7 @@ class Local:
             made = network.generate(
                 **given.to(self.device),
                 do_sample=bool(sampling),
-                max_new_tokens=self.most_tokens,
+                max_new_tokens=most_tokens or self.most_tokens,
                 pad_token_id=tokenizer.pad_token_id,
                 **sampling,
             ).cpu()

@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from interp.base.workspace import Workspace
 from interp.data.sentences import sentences
 from interp.documents.writers.samplers import Endpoint, Local, Sampler
 from training.recipes.augmentations import augmentation
-from training.recipes.bios import BioRecipe
+from training.recipes.bios import BioRecipe, Writer
 from training.runs import locks
 from training.studies.bios import prose
 from training.studies.bios.people import Person
@@ -25,7 +26,8 @@ from training.studies.bios.world import World
 log = logging.getLogger("recallscope")
 
 FORMAT = 1
-_BATCH = 16
+_REQUESTS, _ROWS = 16, 48  # samples at once: from an endpoint, and from a local model
+_FOLLOW_UP_TOKENS = 40  # for a local model, whose whole batch waits for its longest reply
 _OPENINGS = (
     "Write a biography of about 50 words from these details.",
     "In roughly 50 words, tell the life story of this person.",
@@ -57,9 +59,7 @@ def write(world: World, recipe: BioRecipe, device: str) -> tuple[World, dict[str
     assert spec
     needed = {"train": _most(recipe, "biographies"), "celebrities": _most(recipe, "celebrities")}
     needed["test"] = needed["train"]
-    sample: Sampler = Local(spec.model, device, spec.temperature, spec.most_tokens)
-    if spec.url:
-        sample = Endpoint(spec.model, spec.url, spec.key_variable, spec.temperature, spec.most_tokens)
+    sample, follow_up, size = _samplers(spec, device)
     name = xxhash.xxh3_64_hexdigest(
         spec.model_dump_json(exclude={"tries", "follow_ups", "key_variable"}).encode()
     )
@@ -72,13 +72,13 @@ def write(world: World, recipe: BioRecipe, device: str) -> tuple[World, dict[str
             for one in world.people
             if len(passed[one.name]) < needed[one.split] and made[one.name] < spec.tries * needed[one.split]
         ]:
-            for batch in (wanting[start : start + _BATCH] for start in range(0, len(wanting), _BATCH)):
+            for batch in (wanting[start : start + size] for start in range(0, len(wanting), size)):
                 asked = [(prompt(one, made[one.name]), made[one.name]) for one in batch]
                 drafts, were_new = kept.get(asked, sample), kept.were_new
                 numbers = [number for _, number in asked]
                 for turn in range(spec.follow_ups):
                     again = [number * spec.follow_ups + turn for number in numbers]
-                    drafts = _completed(drafts, batch, again, lambda more: kept.get(more, sample))
+                    drafts = _completed(drafts, batch, again, lambda more: kept.get(more, follow_up))
                 for one, text in zip(batch, drafts, strict=True):
                     made[one.name] += 1
                     passed[one.name] += [text] * bool(prose.read(text, one))
@@ -96,6 +96,15 @@ def write(world: World, recipe: BioRecipe, device: str) -> tuple[World, dict[str
             "again with a higher world.writer.tries, which reuses these samples, or with a better writer."
         )
     return replace(world, people=people, written={one.name: passed[one.name] for one in people}), counts
+
+
+def _samplers(spec: Writer, device: str) -> tuple[Sampler, Sampler, int]:
+    """For biographies and for follow-ups, and how many people are asked about at once."""
+    if spec.url:
+        endpoint = Endpoint(spec.model, spec.url, spec.key_variable, spec.temperature, spec.most_tokens)
+        return endpoint, endpoint, _REQUESTS
+    local = Local(spec.model, device, spec.temperature, spec.most_tokens)
+    return local, partial(local, most_tokens=min(_FOLLOW_UP_TOKENS, spec.most_tokens)), _ROWS
 
 
 def _completed(
