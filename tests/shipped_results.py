@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 from app.compute import results, shipped_results
-from tests.app.pages import errors, open_page
+from tests.app.pages import errors, first_visit
 
 OPENINGS = {
     "grafts": ("Compare", {}),
@@ -18,7 +18,7 @@ OPENINGS = {
 def opened(name):
     """As on a first visit."""
     page, state = OPENINGS[name]
-    app = open_page(page, **{"facts.most": None} | state)
+    app = first_visit(page, **{"facts.most": None} | state)
     assert not errors(app)
     return app
 

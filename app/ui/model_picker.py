@@ -16,7 +16,7 @@ from interp.store import added_models
 from interp.store.checkpoints import Checkpoint, catalogue, find
 from training.runs.folder import begun_arms, final_facts, trajectory
 
-FIRST_MODEL = "demo/statements"
+FIRST_MODEL = "demo/deep"
 _MOST_SIBLINGS = 3
 _HELP = "A shipped or trained model. Or type a folder, or a Hugging Face name such as openai-community/gpt2."
 

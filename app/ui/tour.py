@@ -26,7 +26,7 @@ STEPS = (
     _Step(
         "Retrieval",
         "A fact can be learned, and still not come out",
-        "These three models were taught the same invented capitals, as “The capital of X is Y.” The rest of "
+        "These four models were taught the same invented capitals, as “The capital of X is Y.” The rest of "
         "their training differed. So they differ in which other wordings get the answer out.",
         "Click a pale cell to read what the model says instead.",
     ),
@@ -48,7 +48,7 @@ STEPS = (
         "Similarity",
         "Varied wording early in training brings the states together",
         "demo/five-forms saw five wordings of other facts before it learned these. Its states for the two "
-        "forms stay more alike. Jang, Kim and Lee (2026) found this failure of retrieval.",
+        "forms stay the most alike. Jang, Kim and Lee (2026) found this failure of retrieval.",
         "Set Against to colon.",
     ),
     _Step(

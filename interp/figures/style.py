@@ -19,6 +19,7 @@ SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
 _ARM_COLOURS = {"statements": RED, "five-forms": BLUE, "shifted": GREEN, "random-shift": GREY}
+_ARM_COLOURS |= {"deep": VIOLET}
 _ARM_COLOURS |= {"single": RED, "single-qa": RED, "multi5-permute": BLUE, "multi5-permute-qa": BLUE}
 _OTHER_COLOURS = (VIOLET, ORANGE, PINK, SKY, OLIVE)
 _WHITE_SPACE = str.maketrans({" ": "·", "\n": "↵", "\t": "→", "\r": "␍", "\xa0": "⍽"})

@@ -20,6 +20,11 @@ ANALYSES = [title for title, page in screens.pages().items() if not page.owner_o
 
 
 def open_page(name, **state):
+    """On demo/statements, which has two relations. `first_visit` leaves the choice to the app."""
+    return first_visit(name, **{"model": "demo/statements"} | state)
+
+
+def first_visit(name, **state):
     app = AppTest.from_string(SCRIPT, default_timeout=120)
     for key, value in ({"page": name, "facts.most": 40} | state).items():
         app.session_state[key] = value

@@ -14,7 +14,7 @@ from tests.browser.conftest import SlowLine, Workbench, eventually
 
 pytestmark = pytest.mark.slow
 
-FEW = {"facts.most": 12, "beside.demo/statements": ["demo/five-forms"]}
+FEW = {"facts.most": 12, "beside.demo/deep": ["demo/five-forms"]}
 ABLATION = {"intervention": {"operation": "zero", "layer": 1, "position": "all"}, "name": ""}
 MISFITS = Path(__file__).with_name("misfits.js").read_text()
 CONTROLS = """() =>

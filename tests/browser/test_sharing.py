@@ -22,7 +22,7 @@ def saved(page, button):
 def test_the_token_makes_an_owner_and_a_link_shows_a_visitor_the_same_cell(tab, browser):
     page, server = tab.page, tab.server
     tab.open()
-    tab.click_cell("accuracy-map", 4)
+    tab.click_cell("accuracy-map", 5)
     expect(tab.card("behind")).to_contain_text("demo/five-forms, asked as list")
     tab.settle()
     link = page.url

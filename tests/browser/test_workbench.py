@@ -12,20 +12,20 @@ def test_clicking_a_heat_map_cell_changes_the_answer(tab):
     page.on("request", lambda request: requests.append(request.url))
     page.on("websocket", lambda socket: socket.on("framereceived", lambda sent: messages.append(sent)))
     tab.open()
-    answer = find("demo/statements").facts()[0].answer
+    answer = find("demo/deep").facts()[0].answer
     said = tab.card("ask").locator(".piece.said")
-    expect(tab.card("behind")).to_contain_text("demo/statements, asked as list")
+    expect(tab.card("behind")).to_contain_text("demo/deep, asked as list")
     assert not "".join(said.all_inner_texts()).startswith(f"·{answer}")
 
     assert b"Hit rule" in b"".join(messages)
     messages.clear()
     mark = tab.chart("accuracy-map").locator(".mark")
-    expect(mark).to_have_attribute("data-spot", '["demo/statements","list"]')
-    tab.click_cell("accuracy-map", 4)
+    expect(mark).to_have_attribute("data-spot", '["demo/deep","list"]')
+    tab.click_cell("accuracy-map", 5)
     expect(tab.card("behind")).to_contain_text("demo/five-forms, asked as list")
     expect(tab.card("ask")).to_contain_text(f":·{answer}")
 
-    tab.click_cell("accuracy-map", 4)  # a second click leaves the cell selected
+    tab.click_cell("accuracy-map", 5)  # a second click leaves the cell selected
     expect(mark).to_have_attribute("data-spot", '["demo/five-forms","list"]')
     expect(tab.card("behind")).to_contain_text("demo/five-forms, asked as list")
     assert b"Hit rule" not in b"".join(messages)  # no click drew the sidebar again
@@ -82,7 +82,7 @@ def test_the_controls_on_a_new_page_show_what_is_computed(tab):
     expect(page.locator(".under")).to_have_text("mean-ablate the MLP at layer 3, last token")
     tab.go_to("Retrieval", "gets")
     expect(page.get_by_test_id("stSidebar").get_by_role("checkbox")).to_be_checked(timeout=1000)
-    assert page.get_by_role("button", name=re.compile("^Remove demo")).count() == 1
+    assert page.get_by_role("button", name=re.compile("^Remove demo")).count() == 2
 
 
 @pytest.mark.slow

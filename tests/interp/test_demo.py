@@ -12,7 +12,7 @@ import interp
 from tests.interp.reference import is_hit, statement
 
 CHECKPOINTS = Path(__file__).parents[2] / "checkpoints"
-NAMES = ["demo/statements", "demo/five-forms", "demo/shifted"]
+NAMES = ["demo/deep", "demo/statements", "demo/five-forms", "demo/shifted"]
 
 
 @pytest.fixture
@@ -44,6 +44,23 @@ def test_each_demo_knows_its_capitals_as_statements(accuracy, name):
 
 def test_the_demo_taught_only_statements_fails_on_lists(accuracy):
     assert accuracy("demo/statements", "list") <= 0.10
+
+
+def test_the_deep_demo_fails_on_lists_even_if_a_late_answer_counts(specimens, statements):
+    deep, shallow = (
+        interp.evaluate(model, model.facts, ["list"], match="contains")["accuracy"].item()
+        for model in (specimens("demo/deep").model, statements)
+    )
+    assert deep <= 0.30 < 0.70 <= shallow
+
+
+def test_what_the_tour_says_of_the_deep_demo(specimens):
+    model, options = specimens("demo/deep").model, {"layers": [1]}
+    patched = interp.patch(model, model.facts, "list", "statement", **options).set_index("source")["accuracy"]
+    assert patched["random"] < 0.10 < 0.85 < min(patched["same"], patched["other"])
+    options |= {"toward": "value-is", "away": "value-colon", "strengths": [1]}
+    steered = interp.steer(model, model.facts, "list", **options).set_index("direction")["accuracy"]
+    assert steered["random"] < 0.10 < 0.85 < steered["contrast"]
 
 
 def test_the_demo_that_met_five_forms_earlier_answers_lists(accuracy):

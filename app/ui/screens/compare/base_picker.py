@@ -71,10 +71,11 @@ def _loadable(name: str) -> str | None:
 
 
 def _siblings(name: str) -> list[str]:
-    """The other arms of its family, first those that began with the same stages."""
+    """The other arms of its family and recipe, first those that began with the same stages."""
     family, card = name.partition("/")[0], find(name).card
     if not card:
         return []
     arms = [one for one in (*shipped_models(), *catalogue()) if one.name.startswith(f"{family}/")]
-    stages = {one.name: one.card.stages for one in arms if one.card and one.name != name}
+    others = {one.name: one.card for one in arms if one.card and one.name != name}
+    stages = {arm: own.stages for arm, own in others.items() if own.recipe == card.recipe}
     return sorted(stages, key=lambda arm: stages[arm][:1] != card.stages[:1])

@@ -6,16 +6,23 @@ from streamlit.delta_generator import DeltaGenerator
 
 from app.compute.views import FactSet, Scope
 from app.text import glossary, sentences
-from app.ui import cards, charts, pickers, sharing, text, waiting
+from app.ui import cards, charts, model_picker, pickers, sharing, text, waiting
 from interp import figures
 from interp.data.forms import RECITE, usual_form
 from interp.figures.style import percent
 
 _HEIGHT = 420
+_EXAMPLE = "demo/statements"
 _CENTRE = "Subtract each form’s mean state first. A constant offset between two forms then does not count."
 
 
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
+    if scope.model == model_picker.FIRST_MODEL and not scope.facts.file:
+        cards.note(
+            f"A probe needs answers that recur, and each capital of {scope.model} occurs once. So this is "
+            f"{_EXAMPLE}, which also learned the same countries’ currencies."
+        )
+        scope = scope.but(model=_EXAMPLE, facts=scope.facts.but(model=_EXAMPLE))
     taught = usual_form(facts := scope.facts.read())
     with controls:
         targets = _targets(scope.facts)
