@@ -16,6 +16,7 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 import interp
 from app.export import links
+from app.ui.model_picker import FIRST_MODEL
 from benchmarks.timing import Line
 from interp.base.workspace import Workspace
 from interp.data.forms import default_forms
@@ -148,12 +149,12 @@ def clicks() -> Iterator[Line]:
 def _five(browser: Browser, link: str) -> Line:
     """One starts a long sweep, and the others each ask a new form meanwhile."""
     model, forms = (
-        interp.load("demo/statements"),
+        interp.load(FIRST_MODEL),
         [f"{'So ' * n}the capital of {{subject}} is" for n in range(4)],
     )
     wanted = interp.evaluate(model, model.facts, forms)["accuracy"]
     empty: dict[str, list[str]] = {
-        "beside.demo/statements": [],
+        f"beside.{FIRST_MODEL}": [],
         f"retrieval.forms.{'+'.join(default_forms(model.facts))}": [],
     }
     pages = [_open(browser, link), *(_open(browser, f"{link}&view={links.encode(empty)}") for _ in forms)]

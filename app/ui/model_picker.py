@@ -130,9 +130,11 @@ def beside(scope: Scope) -> list[Scope]:
     own, family = scope.model, scope.model.partition("/")[0]
     selected = own, st.session_state.get("model")
     others = [name for name in names() if name not in selected]
-    siblings = [
-        one.name for one in catalogue() if one.name.startswith(f"{family}/") and one.name not in selected
-    ]
+    recipes = {
+        one.name: one.card and one.card.recipe for one in catalogue() if one.name.startswith(f"{family}/")
+    }
+    siblings = [name for name in recipes if name not in selected]
+    siblings.sort(key=lambda name: recipes[name] != recipes.get(own))  # first the arms of its own recipe
     if steps := trajectory(own):  # the stages on the way to an arm have not met its facts
         siblings = [name for name in siblings if max(trajectory(name), default=0) == max(steps)]
     # Set at every run: otherwise a second page with this control would show it at its default.

@@ -38,12 +38,13 @@ def test_a_link_to_what_is_gone_says_so_and_shows_nothing_in_its_place(state, sa
 
 def test_a_model_beside_that_is_gone_is_named_and_not_fetched(monkeypatch):
     monkeypatch.setattr(hub, "fetch", lambda *_, **__: pytest.fail("A link asked the hub."))
-    app = open_link("Similarity", links.encode({"facts.most": 10, "beside.demo/statements": ["far/away"]}))
+    app = open_link("Similarity", links.encode({"facts.most": 10, "beside.demo/deep": ["far/away"]}))
     assert "far/away" in warnings(app)
 
 
 def test_a_link_presses_no_button():
     state = {
+        "model": "demo/statements",
         "probes.view": "names",
         "probes.job.q_probe.demo/statements": True,
         "facts.True": "Real capitals",

@@ -219,12 +219,12 @@ def test_removing_the_sidebars_model_brings_back_the_first(tmp_path):
     folder = shutil.copytree(find("demo/shifted").path, tmp_path / "copy")
     name = saved.keep_model(added_models.Added(str(folder)), "mine")
     app = press(open_page("Data", model=name, **{"data.kind": "models"}), ":material/close:")
-    assert headline(app).startswith("demo/statements has") and not app.info
+    assert headline(app).startswith("demo/deep has") and not app.info
 
 
 def test_the_tour_leaves_the_first_model_behind():
     app = open_page("Biographies", tour=5, model=tour.STEPS[4].model)
-    assert press(app, "End the tour").session_state["model"] == "demo/statements"
+    assert press(app, "End the tour").session_state["model"] == "demo/deep"
 
 
 def test_the_sidebar_opens_on_the_served_device_and_offers_its_precisions(monkeypatch):
@@ -271,3 +271,11 @@ def test_a_diagnosis_of_such_facts_asks_for_their_relation(plain_facts):
     app = open_page("Diagnose", **{"facts.True": plain_facts, "diagnose.from": "table"})
     (message,) = errors(app)
     assert "name no relation" in message and "the Data page" in message
+
+
+@pytest.mark.parametrize(
+    ("model", "late"), [("demo/statements", "163 of the 197"), ("demo/deep", "2 of the 194")]
+)
+def test_retrieval_counts_the_misses_that_are_only_late(model, late):
+    app = open_page("Retrieval", model=model, **{"facts.most": None, f"beside.{model}": []})
+    assert f"{late} misses show the answer after other words" in captions(app)

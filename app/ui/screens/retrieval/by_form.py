@@ -160,7 +160,7 @@ def _facts_behind(scope: Scope, form: str, height: int) -> None:
         cards.rows(rows, columns, height - 36 * bool(late), output="the model says")
         if late:
             st.caption(
-                f":material/info: In {late} of the {len(misses)} misses, the reply has the answer after other words."
+                f":material/info: {late} of the {len(misses)} misses show the answer after other words."
             )
 
 
