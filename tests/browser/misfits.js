@@ -20,7 +20,7 @@
     const frame = plot.parentElement.getBoundingClientRect(), drawn = plot.querySelector(".main-svg").getBoundingClientRect();
     if (drawn.width > frame.width + 1) say("is wider than its place", plot);
     if ([...plot.querySelectorAll(".xtick text")].some(one => one.textContent.match(/[a-z]/) && !seen(one))) say("drops a label", plot);
-    const level = [...plot.querySelectorAll(".xtick text")].filter(one => !/rotate\((?!0)/.test(one.getAttribute("transform")));
+    const level = [...plot.querySelectorAll(".xtick text")].filter(seen).filter(one => !/rotate\((?!0)/.test(one.getAttribute("transform")));
     const boxes = level.map(one => one.getBoundingClientRect());
     if (boxes.some((box, index) => index && box.left < boxes[index - 1].right - 1)) say("has labels that overlap", plot);
   }

@@ -122,7 +122,7 @@ def test_every_page_claims_an_intervention_only_if_its_numbers_change(tab):
     tab.settle()
     for title, (under, used, ignored) in claims.items():
         tab.go_to(title)
-        assert (used, ignored) == ((0, 1) if said() == under else (1, 0)), title
+        assert (used, ignored) == ((0, 1) if said() == under else (1, 0)), (title, said(), under)
         assert not tab.page.locator(".interventions").count()
 
 

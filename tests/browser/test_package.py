@@ -32,7 +32,7 @@ def test_the_installed_package_serves_the_demo_trains_and_reports(workbench, tmp
     def rows(*arguments):
         return json.loads(subprocess.check_output([program, *arguments, "--json"], cwd=tmp_path))
 
-    assert [Path(row["path"]).is_relative_to(home) for row in rows("models")] == [True] * 7
+    assert [Path(row["path"]).is_relative_to(home) for row in rows("models")] == [True] * 8
     (run,) = rows("train", "smoke")
     assert rows("eval", f"{run['id']}/statements", "--form", "statement")[0]["accuracy"] > 0.5
     assert rows("report", "demo/statements", "--most", "8", "-o", "report.html")[0]["figures"] == 4

@@ -7,7 +7,7 @@ from app.export import links
 from app.ui import tour
 from interp import InputError
 from interp.store import hub
-from tests.app.pages import ANALYSES, charts, errors, headline, open_link, open_page, press
+from tests.app.pages import ANALYSES, charts, errors, first_visit, headline, open_link, open_page, press
 from training.runs.folder import all_runs
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -83,7 +83,7 @@ def test_a_link_of_the_first_release_opens():
 @pytest.mark.slow
 def test_each_step_of_the_tour_is_a_live_view_whatever_the_user_had_set():
     app = press(open_page("Retrieval", model="demo/shifted"), "See the papers’ findings")
-    assert "demo/statements gets" in headline(app)
+    assert "demo/deep gets" in headline(app)
     for number, step in enumerate(tour.STEPS, 1):
         assert number == 1 or app.session_state["tab"].wanted_page == step.page
         app = open_link(step.page, links.encode({"tour": number, "model": step.model}))
@@ -113,6 +113,6 @@ def test_the_tour_resets_a_control_that_a_link_had_set():
 )
 def test_a_control_is_reset_to_the_value_that_it_starts_with(page, chosen):
     chosen = {"facts.most": 10, **chosen}
-    app = open_page(page, **chosen)
+    app = first_visit(page, **chosen)
     firsts = app.session_state["run"].firsts | chosen
     assert {key: app.session_state[key] for key in firsts} == firsts

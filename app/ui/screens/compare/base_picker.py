@@ -15,7 +15,7 @@ from interp.figures.style import model_label
 from interp.store.checkpoints import catalogue, find, shipped_models
 from training.runs.folder import trajectory
 
-_EXAMPLE = Scope(
+EXAMPLE = Scope(
     model="demo/statements", facts=FactSet(model="demo/statements", relation="capital", split="target")
 )
 _EXAMPLE_OTHER = "demo/shifted"
@@ -45,9 +45,9 @@ def pick(scope: Scope, controls: DeltaGenerator) -> tuple[Scope, str, bool]:
     if not (picked and picked.strip()):
         cards.note(
             f"Under Compared with, choose or type the model that {scope.model} was fine-tuned from. Until "
-            f"then, this is an example: {_EXAMPLE.model} beside {_EXAMPLE_OTHER}."
+            f"then, this is an example: {EXAMPLE.model} beside {_EXAMPLE_OTHER}."
         )
-        return _EXAMPLE, _EXAMPLE_OTHER, False
+        return EXAMPLE, _EXAMPLE_OTHER, False
     return scope, picked.strip(), picked in earlier
 
 

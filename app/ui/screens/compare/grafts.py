@@ -31,7 +31,7 @@ def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
     scope, other, is_base = base_picker.pick(scope, controls)
     with controls:
         # Arms have met the same facts, and differ in the forms that they fail on.
-        usual = pickers.telling_forms(scope)[not is_base]
+        usual = "list" if scope is base_picker.EXAMPLE else pickers.telling_forms(scope)[not is_base]
         form = pickers.form("Ask as", "graft.form", usual, scope.facts.read())
         hosts = {False: model_label(other), True: model_label(scope.model)}
         hosts = hosts if is_base else dict(reversed(hosts.items()))
