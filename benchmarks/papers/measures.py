@@ -10,6 +10,7 @@ import interp
 from app.compute import results
 from app.compute.views import View
 from app.workflows.studies import Request, Study, over_seeds
+from benchmarks.papers.probe_trials import trials
 from interp.base.errors import InputError
 from interp.store.checkpoints import Checkpoint
 from interp.store.probe_results import file_name, grouped, read_result
@@ -30,6 +31,7 @@ def measures(run: Run, analyses: Sequence[str]) -> pd.DataFrame:
             for arm, seed, checkpoint in finished(run)
             for measure, value in of_biographies(checkpoint)
         ]
+        rows += _probe_trials(run) if "probe-trials" in analyses else []
     else:
         rows = list(_scores(run))
         if any(arm == next(iter(run.study.arms)) for arm, _, _ in finished(run)):
@@ -54,6 +56,12 @@ def of_biographies(checkpoint: Checkpoint) -> Iterator[tuple[str, float]]:
         for row in grouped(probe, "before").to_dict("records"):
             if row["before"].count(",") < 2:  # after at most two other attributes
                 yield f"p-probe after {row['before']} / {row['attribute']}", row["accuracy"]
+
+
+def _probe_trials(run: Run) -> Found:
+    for arm, seed, checkpoint in finished(run):
+        if (checkpoint.path / file_name("q")).is_file():
+            yield from ((arm, measure, seed, value) for measure, value in trials(checkpoint.path).items())
 
 
 def _with_mean(name: str, by_attribute: "pd.Series[float]") -> Iterator[tuple[str, float]]:
