@@ -1,16 +1,22 @@
 """The page of claims, the rule of its verdicts, and the way from a run to its stored results."""
 
+import shutil
+from dataclasses import replace
+
 import pandas as pd
 import pytest
 
+import interp
 from benchmarks.papers.__main__ import follow
 from benchmarks.papers.causes import causes
 from benchmarks.papers.claims import FAILS, HOLDS, IN_PART, NOT_RUN, Claim, Value, claims
 from benchmarks.papers.experiments import COLUMNS, Experiment, experiments
 from benchmarks.papers.measures import ANALYSES, of_biographies
 from benchmarks.papers.page import PAGE, page
+from benchmarks.papers.probe_trials import trials
 from interp.store.checkpoints import find
 from training.runs.folder import all_runs
+from training.studies.bios.world import read_world
 
 
 def test_the_page_is_built_from_the_stored_results():
@@ -71,6 +77,24 @@ def test_a_shipped_biography_model_has_the_measures_that_claims_name():
     assert found["recite"] > 0.99
     assert found["p-probe / 4 / employer"] > found["p-probe / 0 / employer"] + 0.5
     assert found["p-probe after nothing / major"] == found["p-probe / 0 / major"]
+
+
+@pytest.mark.slow
+def test_the_q_probe_is_tried_on_fewer_people_and_on_celebrities(tmp_path, monkeypatch):
+    fitted, probe = [], interp.q_probe
+
+    def counted(model, facts, **options):
+        fitted.append([len({fact.subject for fact in half}) for half in facts.halves()])
+        return probe(model, facts, attributes=["major"], **options)
+
+    monkeypatch.setattr(interp, "q_probe", counted)
+    folder = shutil.copytree(find("bios/multi5-permute").path, tmp_path / "famous")
+    world = read_world(folder)
+    people = [replace(one, split="celebrities") for one in world.people[:400]] + list(world.people[400:])
+    replace(world, people=people).save(folder)
+    assert list(trials(find("bios/multi5-permute").path, 2)) == ["q-probe fitted on half as many"]
+    assert list(trials(folder, 2)) == ["q-probe among celebrities", "q-probe fitted on celebrities"]
+    assert fitted == [[250, 500], [200, 200], [400, sum(one.split == "test" for one in people)]]
 
 
 @pytest.mark.slow

@@ -50,8 +50,12 @@ def _row(claim: Claim) -> list[str]:
 
 
 def _trials(trials: Trials) -> str:
+    def seeds(values: Sequence[Value]) -> str:
+        counts = sorted({one.seeds for one in values if one.ours})
+        return " or ".join(map(str, counts)) or claims.NOT_RUN
+
     rows = (
-        [change, *map(_ours, own), str(own[0].seeds or claims.NOT_RUN), f"`{own[0].experiment}`"]
+        [change, *map(_ours, own), seeds(own), f"`{own[0].experiment}`"]
         for change, own in trials.rows.items()
     )
     return _table(("", *trials.columns, "Seeds", "Experiment"), rows)
