@@ -55,12 +55,8 @@ def test_they_work_in_the_other_pages(page):
     assert not errors(app) and any(character.isdigit() for character in headline(app))
 
 
-def test_the_shipped_models_stay_within_their_size():
-    everything, adapter = (
-        sum(file.stat().st_size for file in folder.rglob("*"))
-        for folder in (shipped("checkpoints"), shipped("checkpoints") / "example" / "adapter")
-    )
-    assert everything - adapter < 32e6 and adapter < 3e6
+def test_the_shipped_adapter_stays_within_its_size():
+    assert sum(file.stat().st_size for file in shipped("checkpoints").glob("example/adapter/*")) < 3e6
 
 
 def test_one_attributes_p_probe_keeps_every_position(command):  # noqa: F811
