@@ -189,10 +189,15 @@ def biography_models(scope: Scope, offered: Sequence[Checkpoint], key: str, most
     return [by_name[name] for name in pickers.require(chosen, "model")]
 
 
+def is_unchosen(scope: Scope) -> bool:
+    """Still the first model on its own facts, so that a page may show a better example."""
+    return scope.model == FIRST_MODEL and not scope.facts.file
+
+
 def probed_model(scope: Scope, readers: Sequence[Checkpoint]) -> Scope:
     """The sidebar's model, or a biography model on its own facts, as in the page's example."""
     scopes = {one.name: biographies.own_scope(one) for one in readers}
-    example = scope.model == FIRST_MODEL and not scope.facts.file
+    example = is_unchosen(scope)
     scopes = (
         scopes | {scope.model: scope} if example else {scope.model: scope} | scopes | {scope.model: scope}
     )

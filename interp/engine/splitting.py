@@ -47,7 +47,7 @@ def settle(network: Any) -> None:
     if not is_split(network):
         return
     main = main_device(network)
-    names = (f"cuda:{one}" if isinstance(one, int) else str(one) for one in network.hf_device_map.values())
+    names = (str(_named(one)) for one in network.hf_device_map.values())
     network.places = sorted(set(names), key=lambda name: (name == "disk", name == "cpu", name))
     del network.hf_device_map  # or peft would spread the network anew, without the limits
     for module in network.modules():

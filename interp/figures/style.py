@@ -18,8 +18,7 @@ PALETTE = (BLUE, ORANGE, GREEN, PINK, RED, SKY, VIOLET, OLIVE)
 SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x", "triangle-down", "star")
 DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 
-_ARM_COLOURS = {"statements": RED, "five-forms": BLUE, "shifted": GREEN, "random-shift": GREY}
-_ARM_COLOURS |= {"deep": VIOLET}
+_ARM_COLOURS = {"statements": RED, "five-forms": BLUE, "shifted": GREEN, "random-shift": GREY, "deep": VIOLET}
 _ARM_COLOURS |= {"single": RED, "single-qa": RED, "multi5-permute": BLUE, "multi5-permute-qa": BLUE}
 _OTHER_COLOURS = (VIOLET, ORANGE, PINK, SKY, OLIVE)
 _WHITE_SPACE = str.maketrans({" ": "·", "\n": "↵", "\t": "→", "\r": "␍", "\xa0": "⍽"})

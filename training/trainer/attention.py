@@ -28,12 +28,8 @@ def unmasked(network: Any) -> Iterator[None]:
     """
     with _using(network, _CAUSAL):
         config = network.config
-        own = (config.model_type, config._attn_implementation, network.device.type) == (
-            "gpt_neox",
-            _CAUSAL,
-            "cpu",
-        )
-        with neox.attending(network) if own else nullcontext():
+        is_plain_neox = config.model_type == "gpt_neox" and config._attn_implementation == _CAUSAL
+        with neox.attending(network) if is_plain_neox and network.device.type == "cpu" else nullcontext():
             yield
 
 

@@ -76,6 +76,6 @@ def _siblings(name: str) -> list[str]:
     if not card:
         return []
     arms = [one for one in (*shipped_models(), *catalogue()) if one.name.startswith(f"{family}/")]
-    others = {one.name: one.card for one in arms if one.card and one.name != name}
-    stages = {arm: own.stages for arm, own in others.items() if own.recipe == card.recipe}
+    stages = {one.name: one.card.stages for one in arms if one.card and one.card.recipe == card.recipe}
+    stages.pop(name, None)
     return sorted(stages, key=lambda arm: stages[arm][:1] != card.stages[:1])

@@ -17,7 +17,7 @@ _CENTRE = "Subtract each form’s mean state first. A constant offset between tw
 
 
 def show(scope: Scope, top: DeltaGenerator, controls: DeltaGenerator) -> None:
-    if scope.model == model_picker.FIRST_MODEL and not scope.facts.file:
+    if model_picker.is_unchosen(scope):
         cards.note(
             f"A probe needs answers that recur, and each capital of {scope.model} occurs once. So this is "
             f"{_EXAMPLE}, which also learned the same countries’ currencies."
