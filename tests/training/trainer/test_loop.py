@@ -122,6 +122,22 @@ def test_our_attention_for_neox_gives_the_gradients_of_transformers():
         assert "forward" in vars(network.gpt_neox.layers[0].attention)
 
 
+@pytest.mark.parametrize(("lengths", "passes"), [([12, 3, 9, 5], [(2, 5), (2, 12)]), ([12, 9], [(2, 12)])])
+def test_short_rows_get_a_pass_of_their_own_with_the_same_gradient(lengths, passes):
+    network, shapes = tiny.build("neox")[0], []
+    network.config.is_causal = False
+    tokens = torch.from_numpy(TOKENS[:, 0]).long()[: len(lengths)]
+    mask = torch.arange(12) < torch.tensor(lengths)[:, None]
+    labels = tokens.where(mask, loop.IGNORED)
+    batch = {"input_ids": tokens, "attention_mask": mask.long(), "labels": labels, "shift_labels": labels}
+    weights = list(network.parameters())
+    whole = torch.autograd.grad(network(**batch).loss, weights)
+    network.get_input_embeddings().register_forward_pre_hook(lambda _, given: shapes.append(given[0].shape))
+    parted = torch.autograd.grad(loop.loss_by_length(network, batch), weights)
+    assert shapes == passes
+    torch.testing.assert_close(parted, whole, atol=1e-6, rtol=0)
+
+
 def test_keys_that_share_a_large_part_do_not_spoil_the_gradient():
     def gradient(dtype, loss):
         network = tiny.build("neox")[0].to(dtype)

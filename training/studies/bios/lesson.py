@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from interp.base.files import write_record
 from interp.data.forms import RECITE
 from interp.data.tokenizer import Tokenizer
@@ -16,6 +18,8 @@ from training.studies.bios.rows import Rows
 from training.studies.bios.world import FORMAT, World, copy_world, read_world
 from training.studies.lesson import Lesson, Measurement
 from training.trainer import filler, quick_scores
+from training.trainer.cuda_graphs import Batch
+from training.trainer.loop import loss_by_length
 from training.trainer.networks import save_whole, starting_network
 
 _WATCHED = 50  # people of each half, for the curves
@@ -48,6 +52,12 @@ class BioLesson(Lesson[BioRecipe, BioStage]):
     def network(self) -> Any:
         network = starting_network(self.start, self.seed)
         return networks.with_adapter(network, self.stage.lora, self.seed) if self.stage.lora else network
+
+    def loss(self, network: Any, batch: Batch) -> Tensor:
+        """GBERT has one text to a row, and a question is a quarter as long as a biography."""
+        if self.masked and network.device.type == "cpu":
+            return loss_by_length(network, batch)
+        return super().loss(network, batch)
 
     def measure(self, network: Any, step: int) -> Measurement:
         scores, tokenizer = [], Tokenizer(self.tokenizer)
