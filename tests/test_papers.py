@@ -13,6 +13,7 @@ from benchmarks.papers.claims import FAILS, HOLDS, IN_PART, NOT_RUN, Claim, Valu
 from benchmarks.papers.experiments import COLUMNS, Experiment, experiments
 from benchmarks.papers.measures import ANALYSES, of_biographies
 from benchmarks.papers.page import PAGE, page
+from benchmarks.papers.plain_mixed import Trial
 from benchmarks.papers.probe_trials import trials
 from interp.store.checkpoints import find
 from training.runs.folder import all_runs
@@ -33,6 +34,9 @@ def test_every_experiment_is_a_valid_recipe_that_the_page_needs():
     needed |= {own[0].experiment for trials in causes().values() for own in trials.rows.values()}
     assert needed == set(experiments())
     for name, one in experiments().items():
+        if one.plain is not None:
+            assert Trial(**one.plain).people % 2 == 0
+            continue
         recipe = one.read_recipe()
         assert recipe.name == name
         assert set(one.results()["arm"]) <= set(recipe.arms)
@@ -70,6 +74,23 @@ def test_a_new_value_takes_the_place_of_its_seeds_and_of_a_mean_and_of_nothing_e
     one.keep(pd.DataFrame(stay + go, columns=COLUMNS), tmp_path)
     one.keep(pd.DataFrame(new, columns=COLUMNS).astype({"seed": int}), tmp_path)
     assert list(one.results(tmp_path).itertuples(index=False)) == sorted(stay + new)
+
+
+def test_the_plain_world_asks_what_its_biographies_tell():
+    biographies, questions, vocabulary = Trial(people=10).world(0)
+    asked = questions.view(10, 6, -1)
+    assert asked[..., -1].equal(biographies[:, 5::2])
+    assert (asked[..., 2:5] == biographies[:, None, 1:4]).all()
+    assert len(biographies[:, 1:4].unique(dim=0)) == 10
+    assert max(biographies.max(), questions.max()) < vocabulary
+
+
+def test_a_plain_trial_keeps_each_seeds_measures(tmp_path):
+    one = Experiment("own", "", "", plain={"people": 4, "layers": 1, "width": 32, "seeds": 2})
+    follow(one, None, tmp_path)
+    kept = one.results(tmp_path)
+    assert set(kept["measure"]) == {"question", "question / birth date", "question / company city", "recite"}
+    assert kept["seed"].value_counts().to_dict() == {"0": 4, "1": 4}
 
 
 def test_a_shipped_biography_model_has_the_measures_that_claims_name():

@@ -8,11 +8,13 @@ import time
 from pathlib import Path
 from typing import Annotated
 
+import pandas as pd
 import typer
 
 from benchmarks.papers.experiments import RESULTS, Experiment, experiments
 from benchmarks.papers.measures import measures
 from benchmarks.papers.page import PAGE, page
+from benchmarks.papers.plain_mixed import Trial
 from interp.base.errors import require_choice
 from interp.base.files import write_text
 from training.runs.folder import Run, all_runs
@@ -37,6 +39,11 @@ def main(
 
 
 def follow(experiment: Experiment, filler: Path | None, folder: Path) -> None:
+    if experiment.plain is not None:
+        commit = _commit()
+        found = pd.DataFrame(Trial(**experiment.plain).run(), columns=["measure", "seed", "value"])
+        experiment.keep(found.assign(arm="plain", commit=commit), folder)
+        return
     run, kept, active = _begun(experiment, filler), 0, True
     while active:
         active = status(run).is_active
@@ -53,11 +60,15 @@ def _begun(experiment: Experiment, filler: Path | None) -> Run:
         if run.note("code").get("experiment") == experiment.name:
             control.resume(run)
             return run
-    asked = ["git", "describe", "--always", "--dirty", "--exclude=*"]
-    commit = subprocess.check_output(asked, cwd=Path(__file__).parent, text=True).strip()
+    commit = _commit()
     run = control.start(experiment.read_recipe(filler), Placement.of())
     run.write_note("code", {"experiment": experiment.name, "commit": commit})
     return run
+
+
+def _commit() -> str:
+    asked = ["git", "describe", "--always", "--dirty", "--exclude=*"]
+    return subprocess.check_output(asked, cwd=Path(__file__).parent, text=True).strip()
 
 
 if __name__ == "__main__":

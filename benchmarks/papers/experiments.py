@@ -4,6 +4,7 @@ import tomllib
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ class Experiment:
     settings: list[str] = field(default_factory=list)
     arms: list[str] = field(default_factory=list)
     analyses: list[str] = field(default_factory=list)
+    plain: dict[str, Any] | None = None  # in place of a recipe, the fields of a `plain_mixed.Trial`
 
     def read_recipe(self, filler: Path | None = None) -> AnyRecipe:
         """`filler` is a text file to take in place of WikiText."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.papers import claims
 from benchmarks.papers.causes import Trials, causes
 from benchmarks.papers.claims import Claim, Value
-from benchmarks.papers.experiments import RESULTS, experiments
+from benchmarks.papers.experiments import RESULTS, Experiment, experiments
 from training.studies.statistics import paired
 
 PAGE = RESULTS.with_name("papers.md")
@@ -71,13 +71,18 @@ def _ours(value: Value) -> str:
 def _experiments(folder: Path) -> str:
     def rows() -> Iterator[list[str]]:
         for name, one in experiments().items():
-            recipe = " ".join([one.recipe, *(f"--set {shlex.quote(setting)}" for setting in one.settings)])
-            only = f", only {', '.join(one.arms)}" * bool(one.arms)
             commits = one.results(folder)["commit"].unique()
             kept = f"[{', '.join(commits)}](runs/{name}.csv)" if len(commits) else claims.NOT_RUN
-            yield [f"`{name}`", f"`{recipe}`{only}", kept]
+            yield [f"`{name}`", _given(one), kept]
 
     return _table(("Experiment", "What `recallscope train` is given", "Results, by their commit"), rows())
+
+
+def _given(one: Experiment) -> str:
+    if one.plain is not None:
+        return "Nothing: `plain_mixed.py`" + "".join(f", {key} {value}" for key, value in one.plain.items())
+    recipe = " ".join([one.recipe, *(f"--set {shlex.quote(setting)}" for setting in one.settings)])
+    return f"`{recipe}`" + f", only {', '.join(one.arms)}" * bool(one.arms)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
