@@ -28,5 +28,6 @@ def trials(folder: Path, updates: int | None = None) -> dict[str, float]:
     half = len(famous) // 2
     return {
         "q-probe among celebrities": accuracy(famous[:half], famous[half:]),
+        "q-probe fitted on half the celebrities": accuracy(famous[:half], test),
         "q-probe fitted on celebrities": accuracy(famous, test),
     }
