@@ -114,8 +114,13 @@ def test_the_q_probe_is_tried_on_fewer_people_and_on_celebrities(tmp_path, monke
     people = [replace(one, split="celebrities") for one in world.people[:400]] + list(world.people[400:])
     replace(world, people=people).save(folder)
     assert list(trials(find("bios/multi5-permute").path, 2)) == ["q-probe fitted on half as many"]
-    assert list(trials(folder, 2)) == ["q-probe among celebrities", "q-probe fitted on celebrities"]
-    assert fitted == [[250, 500], [200, 200], [400, sum(one.split == "test" for one in people)]]
+    assert list(trials(folder, 2)) == [
+        "q-probe among celebrities",
+        "q-probe fitted on half the celebrities",
+        "q-probe fitted on celebrities",
+    ]
+    minority = sum(one.split == "test" for one in people)
+    assert fitted == [[250, 500], [200, 200], [200, minority], [400, minority]]
 
 
 @pytest.mark.slow

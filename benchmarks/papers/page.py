@@ -43,19 +43,20 @@ def _row(claim: Claim) -> list[str]:
         ", ".join("–" if one.published is None else f"{one.published:.3f}" for one in claim.values),
         ", ".join(map(_ours, claim.values)) * ran,
         claim.verdict if claim.verdict in (claims.HOLDS, claims.NOT_RUN) else f"**{claim.verdict}**",
-        experiments()[claim.values[-1].experiment].scale,
-        str(min(one.seeds for one in claim.values)) * ran,
+        "; ".join(dict.fromkeys(experiments()[name].scale for name in names)),
+        _seeds(claim.values) * ran,
         ", ".join(f"`{name}`" for name in names),
     ]
 
 
-def _trials(trials: Trials) -> str:
-    def seeds(values: Sequence[Value]) -> str:
-        counts = sorted({one.seeds for one in values if one.ours})
-        return " or ".join(map(str, counts)) or claims.NOT_RUN
+def _seeds(values: Sequence[Value]) -> str:
+    counts = sorted({one.seeds for one in values if one.ours})
+    return "–".join(map(str, counts[:1] + counts[1:][-1:]))
 
+
+def _trials(trials: Trials) -> str:
     rows = (
-        [change, *map(_ours, own), seeds(own), f"`{own[0].experiment}`"]
+        [change, *map(_ours, own), _seeds(own) or claims.NOT_RUN, f"`{own[0].experiment}`"]
         for change, own in trials.rows.items()
     )
     return _table(("", *trials.columns, "Seeds", "Experiment"), rows)
