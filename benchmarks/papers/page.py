@@ -50,8 +50,9 @@ def _row(claim: Claim) -> list[str]:
 
 
 def _seeds(values: Sequence[Value]) -> str:
-    counts = sorted({one.seeds for one in values if one.ours})
-    return "–".join(map(str, counts[:1] + counts[1:][-1:]))
+    if not (counts := {one.seeds for one in values if one.ours}):
+        return ""
+    return str(min(counts)) + f"–{max(counts)}" * (len(counts) > 1)
 
 
 def _trials(trials: Trials) -> str:

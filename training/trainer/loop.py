@@ -41,10 +41,10 @@ def next_token_loss(network: Any, batch: Batch) -> torch.Tensor:
 def loss_by_length(network: Any, batch: Batch) -> torch.Tensor:
     """The same loss for a batch with an `attention_mask`. Rows that are mostly padding get a shorter pass."""
     lengths = batch["attention_mask"].sum(1)
-    short, loss = 2 * lengths <= lengths.max(), torch.zeros(())
+    short, scored, loss = 2 * lengths <= lengths.max(), _scored(batch), torch.zeros(())
     for rows in filter(torch.any, (short, ~short)):
         part = {name: one[rows, : lengths[rows].max()] for name, one in batch.items()}
-        loss = loss + next_token_loss(network, part) * _scored(part) / _scored(batch)
+        loss = loss + next_token_loss(network, part) * _scored(part) / scored
     return loss
 
 
